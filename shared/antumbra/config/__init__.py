@@ -1,0 +1,46 @@
+"""`antumbra.toml`, with one module for each section."""
+
+from pathlib import Path
+
+from msgspec import field
+
+from antumbra.config.candidates import CandidateConfig, ChatConfig
+from antumbra.config.ingest import IngestConfig
+from antumbra.config.scoring import JudgeConfig, ScoringConfig
+from antumbra.config.section import Section
+from antumbra.config.sweeps import SweepConfig
+from antumbra.config.tools import ToolsConfig
+from antumbra.errors import NotFound
+
+__all__ = [
+    "CandidateConfig",
+    "ChatConfig",
+    "Config",
+    "IngestConfig",
+    "JudgeConfig",
+    "ScoringConfig",
+    "SweepConfig",
+    "ToolsConfig",
+]
+
+
+class Config(Section, frozen=True, kw_only=True):
+    tools: ToolsConfig = field(default_factory=ToolsConfig)
+    candidates: dict[str, CandidateConfig] = {}
+    scoring: ScoringConfig = field(default_factory=ScoringConfig)
+    judge: JudgeConfig | None = None
+    sweeps: dict[str, SweepConfig] = {}
+    ingest: IngestConfig = field(default_factory=IngestConfig)
+    # Where `module:function` names and relative paths are looked up: the folder of the file.
+    folder: Path = field(default_factory=Path.cwd)
+
+    def __post_init__(self) -> None:
+        for name, sweep in self.sweeps.items():
+            if sweep.candidate not in self.candidates:
+                raise ValueError(f"sweep {name!r} names the unknown candidate {sweep.candidate!r}")
+
+    def candidate(self, name: str) -> CandidateConfig:
+        if name not in self.candidates:
+            known = ", ".join(self.candidates) or "none"
+            raise NotFound(f"unknown candidate {name!r}; the configuration has: {known}")
+        return self.candidates[name]

@@ -1,0 +1,1 @@
+"""Audit events: their shape, their limits, and how they become a run."""

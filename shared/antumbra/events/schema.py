@@ -1,0 +1,108 @@
+"""The five audit events, and the checks that each must pass."""
+
+from datetime import datetime
+from typing import Annotated, TypeAlias
+
+import msgspec
+from msgspec import Meta, Struct
+
+from antumbra.errors import InvalidInput
+from antumbra.model import DEFAULT_PROJECT, ProjectName
+from antumbra.values import MAX_DEPTH, Json, is_too_deep, parse_json, too_deep
+
+MAX_EVENT_BYTES = 8 * 1024 * 1024
+MAX_EVENTS = 10_000
+MESSAGE_VERSION = 1
+
+_Id = Annotated[str, Meta(min_length=1, max_length=512)]
+_Tokens = Annotated[int, Meta(ge=0, le=10**12)]
+_Amount = Annotated[float, Meta(ge=0, le=1e12)]
+
+
+class _Event(Struct, kw_only=True, rename="camel", tag_field="type", omit_defaults=True):
+    operation_id: _Id
+    seq: Annotated[int, Meta(ge=0)]
+    timestamp: Annotated[datetime, Meta(tz=True)]
+    project: ProjectName = DEFAULT_PROJECT
+    schema_version: int = MESSAGE_VERSION
+    # Keyed fingerprints of the credentials that redaction took out, to find their echoes at sealing.
+    redacted: list[str] = []
+
+
+class OperationStarted(_Event, kw_only=True, tag="operation.started"):
+    input: str | list[Json] | dict[str, Json]
+    conversation_id: str | int | None = None
+    agent: str | None = None
+    version: str | int | float | None = None
+    tools: list[Json] | None = None
+    metadata: dict[str, Json] | None = None
+    authorization: Json = None
+    # The timestamps only order the events, as in a transcript without times, so no duration is taken.
+    untimed: bool = False
+
+
+class _Step(_Event, kw_only=True):
+    duration_ms: _Amount | None = None
+    error: Json = None
+
+
+class LlmCalled(_Step, kw_only=True, tag="llm.called"):
+    model: str | None = None
+    input_tokens: _Tokens | None = None
+    output_tokens: _Tokens | None = None
+    cost: _Amount | None = None
+
+
+class ToolCalled(_Step, kw_only=True, tag="tool.called"):
+    name: _Id
+    arguments: Json = None
+    result: Json = None
+
+
+class StepRecorded(_Step, kw_only=True, tag="step.recorded"):
+    name: _Id
+    kind: str | None = None
+    input: Json = None
+    output: Json = None
+
+
+class OperationCompleted(_Event, kw_only=True, tag="operation.completed"):
+    output: Json = None
+    error: Json = None
+
+
+Event: TypeAlias = OperationStarted | LlmCalled | ToolCalled | StepRecorded | OperationCompleted
+
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+
+def decode_event(data: bytes) -> Event:
+    """Raises `InvalidInput` with the reason, which never quotes the event's content."""
+    if len(data) > MAX_EVENT_BYTES:
+        raise InvalidInput(f"the event is too large: {len(data):,} bytes, and the limit is 8 MiB")
+    might_be_deep = data.count(b"{") + data.count(b"[") > MAX_DEPTH
+    if might_be_deep and is_too_deep(parse_json(data)):
+        raise too_deep()
+    try:
+        event = _decoder.decode(data)
+    except (msgspec.DecodeError, UnicodeError):
+        event = _decode_leniently(data)
+    _check(event)
+    return event
+
+
+def _decode_leniently(data: bytes) -> Event:
+    try:
+        event: Event = msgspec.convert(parse_json(data.removeprefix(b"\xef\xbb\xbf")), Event, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"not a valid event: {error}"[:300]) from None
+    return event
+
+
+def _check(event: Event) -> None:
+    if event.schema_version > MESSAGE_VERSION:
+        raise InvalidInput(f"schemaVersion {event.schema_version} needs a newer Antumbra")
+    if event.seq >= MAX_EVENTS:
+        raise InvalidInput(f"seq {event.seq} is past the limit of {MAX_EVENTS:,} events an operation")
+    if not 1900 <= event.timestamp.year < 9000:
+        raise InvalidInput(f"the timestamp's year, {event.timestamp.year}, is out of range")

@@ -1,0 +1,78 @@
+"""A simulation: one execution of a candidate against one recorded operation."""
+
+from datetime import datetime
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from antumbra.values import Json
+
+Mode = Literal["shadow", "replay", "sweep"]
+Outcome = Literal["same", "changed", "inconclusive", "failed"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+
+class Call(Struct, frozen=True):
+    name: str
+    arguments: Json = None
+
+
+class ArgumentChange(Struct, frozen=True):
+    """`path` reads like `items[0].amount`; `argument` is its first part."""
+
+    argument: str
+    path: str
+    production: Json
+    candidate: Json
+
+
+class WriteChange(Struct, frozen=True):
+    """`production` and `candidate` hold each side's arguments, or None where it made no such call."""
+
+    change: Literal["same", "changed", "extra", "missing"]
+    name: str
+    production: Json = None
+    candidate: Json = None
+    arguments: list[ArgumentChange] = []
+
+
+class Miss(Struct, frozen=True):
+    name: str
+    arguments: Json = None
+    nearest: Call | None = None
+
+
+class Divergence(Struct, frozen=True):
+    """Where the two first part. Steps are tool calls, counted from 1."""
+
+    step: int
+    production: Call | None
+    candidate: Call | None
+
+
+class Simulation(Struct, frozen=True, kw_only=True):
+    simulation_execution_id: str
+    project: str
+    operation_id: str
+    source_trace_id: str
+    candidate: str
+    mode: Mode
+    requested_at: datetime
+    conversation_id: str | None = None
+    from_step: int = 0
+    sweep_id: str | None = None
+    case_id: str | None = None
+    repeat: int | None = None
+    status: Literal["queued", "done"] = "queued"
+    finished_at: datetime | None = None
+    outcome: Outcome | None = None
+    reason: str | None = None
+    first_divergence: Divergence | None = None
+    answer_changed: bool | None = None
+    misses: list[Miss] = []
+    writes: list[WriteChange] = []
+    possibly_stale_reads: int = 0
+
+    @property
+    def conclusive(self) -> bool:
+        return self.outcome in ("same", "changed")

@@ -1,0 +1,103 @@
+"""Helpers for the free-form JSON that users put in inputs, arguments and results."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any, TypeAlias
+
+import msgspec
+
+from antumbra.errors import InvalidInput
+
+Json: TypeAlias = Any
+
+MAX_DEPTH = 100
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_sorted = msgspec.json.Encoder(order="sorted")
+
+
+def parse_json(data: bytes | str) -> Json:
+    """Decode JSON as real producers write it: NaN becomes null, and half an emoji becomes U+FFFD."""
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except (msgspec.DecodeError, UnicodeError):
+            return to_json(json.loads(data.decode() if isinstance(data, bytes) else data))
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"not UTF-8 text (byte {error.start})") from None
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise InvalidInput(f"not valid JSON: {error}") from None
+
+
+def parse_if_json(value: Json) -> Json:
+    """The object or array that a string spells, else the value unchanged."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            parsed = parse_json(value)
+        except InvalidInput:
+            return value
+        return value if is_too_deep(parsed) else parsed
+    return value
+
+
+def to_json(value: object, depth: int = MAX_DEPTH) -> Json:
+    """Any Python value as plain JSON data that every later stage can encode."""
+    if isinstance(value, str) and type(value) is str:
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if value is None or type(value) in (bool, int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if depth < 0:
+        raise too_deep()
+    if isinstance(value, dict):
+        return {as_text(to_json(key)): to_json(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item, depth - 1) for item in value]
+    return to_json(msgspec.to_builtins(value, enc_hook=_describe), depth - 1)
+
+
+def _describe(value: object) -> object:
+    dump = getattr(value, "model_dump", None)
+    if callable(dump):
+        return dump(mode="json")
+    return int(value) if isinstance(value, int) else str.__str__(str(value))
+
+
+def is_too_deep(value: Json, limit: int = MAX_DEPTH) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return False
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return True
+
+
+def too_deep() -> InvalidInput:
+    return InvalidInput(f"nested more than {MAX_DEPTH} levels deep")
+
+
+def as_text(value: Json) -> str:
+    """Text as it is, nothing for null, and any other value as JSON."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def canonical(value: Json) -> bytes:
+    """An encoding in which key order makes no difference."""
+    return _sorted.encode(value)
+
+
+def digest(*parts: Json) -> str:
+    """A stable 128-bit name, in hex, for a sequence of values."""
+    return hashlib.blake2b(canonical(parts), digest_size=16).hexdigest()
