@@ -3,5 +3,29 @@
 from antumbra.candidate import Answer, Task, Tools
 from antumbra.errors import AntumbraError, ToolError, ToolMiss
 from antumbra.model import Run, Span
+from antumbra.recorder.operation import ModelCall, Operation, Step, model_call, record_usage, step
+from antumbra.recorder.recorder import Recorder
+from antumbra.recorder.sender import RecorderStats
+from antumbra.recorder.simulation import NoAttempt
+from antumbra.recorder.tools import tool
 
-__all__ = ["Answer", "AntumbraError", "Run", "Span", "Task", "ToolError", "ToolMiss", "Tools"]
+__all__ = [
+    "Answer",
+    "AntumbraError",
+    "ModelCall",
+    "NoAttempt",
+    "Operation",
+    "Recorder",
+    "RecorderStats",
+    "Run",
+    "Span",
+    "Step",
+    "Task",
+    "ToolError",
+    "ToolMiss",
+    "Tools",
+    "model_call",
+    "record_usage",
+    "step",
+    "tool",
+]

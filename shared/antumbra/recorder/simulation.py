@@ -21,6 +21,7 @@ SIMULATION_VARIABLE = "ANTUMBRA_SIMULATION"
 # Read once as well as on each call, so that code which clears its environment stays a candidate.
 _STARTED_AS_CANDIDATE = os.environ.get(SIMULATION_VARIABLE) == "1"
 _ORIGIN = "_antumbra_origin"
+_DOUBTFUL = object()
 
 
 class NoAttempt(AntumbraError):
@@ -31,6 +32,9 @@ _current: ContextVar[object | None] = ContextVar("antumbra_attempt", default=Non
 _open: dict[object, Tools] = {}
 _begun = 0
 _lock = threading.Lock()
+
+# A forked child would share the attempt's channel with its parent, and garble it.
+os.register_at_fork(after_in_child=_open.clear)
 
 
 @contextmanager
@@ -46,7 +50,7 @@ def serving(tools: Tools) -> Iterator[None]:
         with _as_attempt(attempt):
             yield
     finally:
-        del _open[attempt]
+        _open.pop(attempt, None)
 
 
 def simulating() -> bool:
@@ -60,7 +64,7 @@ def simulating() -> bool:
 
 def gateway_for(tool_name: str) -> Tools:
     attempt = _attempt()
-    if attempt is None:
+    if attempt is None or attempt is _DOUBTFUL:
         raise NoAttempt(
             f"the tool {tool_name!r} was not run: this is a candidate's process, and the call cannot be "
             "traced to one simulation. Call tools from the candidate's function, not at import, and give "
@@ -94,7 +98,6 @@ def _follow_threads() -> None:
     """Threads and pools drop context variables, so a process that serves attempts notes them itself."""
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
-    @functools.wraps(start)
     def start_noting_origin(thread: threading.Thread) -> None:
         # Read before `_open`: an attempt that begins in between then makes the thread doubtful.
         begun = _begun
@@ -102,7 +105,6 @@ def _follow_threads() -> None:
             setattr(thread, _ORIGIN, (attempt, begun if len(_open) == 1 else 0))
         start(thread)
 
-    @functools.wraps(submit)
     def submit_in_attempt(
         pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Future[Any]:
@@ -111,9 +113,9 @@ def _follow_threads() -> None:
                 return function(*args, **kwargs)
 
         attempt = _attempt()
-        if attempt is None and _open:
+        if attempt is None and simulating():
             # Work from a doubtful caller must not pass for that of whoever started the pool's thread.
-            attempt = object()
+            attempt = _DOUBTFUL
         return submit(pool, run)
 
     threading.Thread.start = start_noting_origin  # type: ignore[method-assign,assignment]

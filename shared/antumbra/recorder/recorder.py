@@ -1,0 +1,101 @@
+"""The object that a production agent records through."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from antumbra.recorder.capture import Origin
+from antumbra.recorder.operation import Operation
+from antumbra.recorder.outgoing import Encoder
+from antumbra.recorder.sender import RecorderStats, Sender, logger
+from antumbra.recorder.simulation import simulating
+from antumbra.recorder.tools import schemas_of
+from antumbra.recorder.transports import connect
+from antumbra.redaction import Redactor
+
+# One for the process, so that two recorders give a secret the same placeholder.
+_RANDOM_KEY = os.urandom(32)
+
+
+class Recorder:
+    """Sends operations to Antumbra from a background thread. It never raises into the agent or blocks it.
+
+    `url` is Antumbra's HTTP address or its Redis's, and defaults to `ANTUMBRA_URL`. Without a usable one
+    the recorder is off, and says why in the log and in `stats`. In a simulation it is off as well.
+    `tools` are the decorated functions or OpenAI function schemas to record; by default, every decorated one.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        project: str | None = None,
+        agent: str | None = None,
+        version: str | None = None,
+        tools: Sequence[object] | None = None,
+        redaction_key: str | None = None,
+        max_buffer_bytes: int = 32 * 1024 * 1024,
+        exit_timeout_seconds: float = 3.0,
+    ) -> None:
+        self._agent = agent
+        self._version = version
+        self._tools = tools
+        self._sender: Sender | None = None
+        self._why_off: str | None = None
+        if simulating():
+            return
+        url = (url or os.environ.get("ANTUMBRA_URL", "")).strip()
+        api_key = (api_key or os.environ.get("ANTUMBRA_API_KEY", "")).strip()
+        key = redaction_key or os.environ.get("ANTUMBRA_REDACTION_KEY")
+        try:
+            if url:
+                encoder = Encoder(Redactor(os.fsencode(key) if key else _RANDOM_KEY, [api_key]), project)
+                transport = partial(connect, url, api_key, project)
+                self._sender = Sender(transport, encoder, max_buffer_bytes, exit_timeout_seconds)
+                return
+            self._why_off = "ANTUMBRA_URL is not set"
+        except Exception as error:
+            self._why_off = str(error)
+        logger.warning("Antumbra records nothing: %s", self._why_off)
+
+    def operation(
+        self,
+        input: object,
+        *,
+        conversation_id: object = None,
+        operation_id: object = None,
+        metadata: Mapping[str, object] | None = None,
+        authorization: object = None,
+        tools: Sequence[object] | None = None,
+    ) -> Operation:
+        """One turn, as a `with` or `async with` block. `input` is text, or the messages so far.
+
+        `authorization` is never sent. Its secrets are hidden wherever the turn repeats them.
+        """
+        origin = Origin(
+            os.urandom(16).hex() if operation_id is None else str(operation_id),
+            partial(schemas_of, self._tools if tools is None else tools),
+        )
+        fields = {
+            "input": input,
+            "conversationId": conversation_id,
+            "agent": self._agent,
+            "version": self._version,
+            "metadata": metadata,
+            "authorization": authorization,
+        }
+        return Operation(None if simulating() else self._sender, origin, fields)
+
+    @property
+    def stats(self) -> RecorderStats:
+        return self._sender.stats() if self._sender else RecorderStats(last_error=self._why_off)
+
+    def flush(self, timeout_seconds: float = 10.0) -> bool:
+        """Waits until every event so far is sent or dropped. False if the time ran out first."""
+        return self._sender.flush(timeout_seconds) if self._sender else True
+
+    def close(self, timeout_seconds: float | None = None) -> None:
+        """Flushes, counts what is left as dropped, and stops. It happens by itself at exit."""
+        if self._sender:
+            self._sender.close(timeout_seconds)
