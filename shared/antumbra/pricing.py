@@ -1,5 +1,6 @@
 """What a model call cost, from the price list that ships inside genai-prices. Nothing is downloaded."""
 
+import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 _LONGEST_NAME = 200
+_BEDROCK = re.compile(r"([a-z-]+\.)?(anthropic|amazon|meta|mistral|cohere|deepseek|openai|qwen)\.")
 
 
 def price(
@@ -53,6 +55,8 @@ def _look_up(model: str, provider: str | None) -> "tuple[Provider, ModelInfo] | 
     prefix, _, bare = model.replace(":", "/", "/" not in model).partition("/")
     guesses = [(model, provider.split(".")[0])] if provider else []
     guesses += [(bare, prefix)] if bare else []
+    # Only Bedrock names a model like "us.anthropic.claude-sonnet-4".
+    guesses += [(model, "aws")] if _BEDROCK.match(model) else []
     for name, seller in [*guesses, (model, None), (model.rpartition("/")[2], None)]:
         try:
             return get_snapshot().find_provider_model(name, None, seller, None)

@@ -1,0 +1,53 @@
+"""One module for each convention. A span may follow several at once, and the first to give a field wins."""
+
+from antumbra.model import LLM_CALL, TOOL_CALL
+from antumbra.traces.conventions import adk, genai, langfuse, openinference, openllmetry, pydantic_ai, vercel
+from antumbra.traces.fields import first, listing, mapping, text
+from antumbra.traces.messages import messages_in, said, with_system
+from antumbra.traces.raw import RawSpan
+from antumbra.traces.reading import Reading
+from antumbra.traces.schemas import schemas_in
+
+# The specific ones come first: each also writes some of OpenTelemetry's own attributes, less fully.
+_CONVENTIONS = (vercel, adk, openinference, pydantic_ai, openllmetry, genai, langfuse)
+_MARKS = tuple(mark for convention in _CONVENTIONS for mark in convention.MARKS)
+
+# The starts of the names of attributes whose content goes to a span's input and output, or to the run's tools.
+CONTENT: tuple[str, ...] = tuple(name for convention in _CONVENTIONS for name in convention.CONTENT)
+
+
+def read(span: RawSpan) -> Reading:
+    names = [name for name in (*span.attributes, *(e.name for e in span.events)) if name.startswith(_MARKS)]
+    reading = Reading(conversation_id=text(span.attributes, "gen_ai.conversation.id", "session.id"))
+    for convention in _CONVENTIONS:
+        if any(name.startswith(convention.MARKS) for name in names):
+            reading.fill(convention.read(span))
+    if reading.kind is None and reading.model and (reading.usage or reading.messages):
+        reading.kind = LLM_CALL
+    if reading.kind != TOOL_CALL:
+        _find_messages(reading)
+    if span.failed:
+        raised = next((e.attributes for e in reversed(span.events) if e.name == "exception"), {})
+        described = span.status_message or text(raised, "exception.message", "exception.type")
+        reading.error = described or reading.error or text(span.attributes, "error.type") or "failed"
+    return reading
+
+
+def _find_messages(reading: Reading) -> None:
+    """Where a convention has only an input and an output, they are often the provider's own."""
+    request, response = reading.input, reading.output
+    reading.messages = reading.messages or messages_in(request)
+    reading.replies = reading.replies or messages_in(response)
+    if reading.kind != LLM_CALL:
+        return
+    prompt = request if isinstance(request, str) else text(request, "prompt", "input", "contents")
+    reading.messages = with_system(first(response, "instructions"), reading.messages or said("user", prompt))
+    if not reading.replies and not first(response, "choices", "object", "candidates"):
+        reading.replies = said("assistant", first(response, "completion") or response)
+    offered = (
+        first(request, "tools") or first(mapping(request).get("config"), "tools") or first(response, "tools")
+    )
+    as_messages = [first(item, "content") for item in listing(request) if first(item, "role") == "tool"]
+    reading.schemas = reading.schemas or schemas_in(
+        offered or [t for t in as_messages if first(t, "function")]
+    )

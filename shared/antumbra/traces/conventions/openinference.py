@@ -1,0 +1,99 @@
+"""OpenInference, the convention of Arize Phoenix and of its instrumentations."""
+
+from antumbra.model import LLM_CALL, TOOL_CALL
+from antumbra.traces.fields import amount, count, decoded, first, listing, mapping, nested, text
+from antumbra.traces.messages import Message, messages_in
+from antumbra.traces.raw import RawSpan
+from antumbra.traces.reading import AGENT, CHAIN, EMBEDDING, GUARDRAIL, HANDOFF, RETRIEVAL, Reading, usage
+from antumbra.traces.schemas import schema, schemas_in
+from antumbra.values import Json
+
+MARKS = (
+    "openinference.",
+    "llm.input_messages",
+    "llm.output_messages",
+    "llm.token_count.",
+    "input.value",
+    "output.value",
+)
+CONTENT = (
+    *("input.value", "output.value", "llm.input_messages", "llm.output_messages", "llm.tools", "llm.prompts"),
+    *("tool.parameters", "retrieval.documents", "embedding.embeddings", "llm.prompt_template.variables"),
+)
+_CAPTURE = "Unset the OPENINFERENCE_HIDE_* variables, and the hide_* options of OpenInference's TraceConfig."
+_HIDDEN = "__REDACTED__"
+_KINDS = {
+    "LLM": LLM_CALL,
+    "TOOL": TOOL_CALL,
+    "AGENT": AGENT,
+    "CHAIN": CHAIN,
+    "RETRIEVER": RETRIEVAL,
+    "RERANKER": RETRIEVAL,
+    "EMBEDDING": EMBEDDING,
+    "GUARDRAIL": GUARDRAIL,
+    "EVALUATOR": GUARDRAIL,
+}
+
+
+def read(span: RawSpan) -> Reading:
+    found = {name: value for name, value in span.attributes.items() if value != _HIDDEN}
+    declared = text(found, "openinference.span.kind")
+    metadata = mapping(found.get("metadata"))
+    offered = [first(first(tool, "tool"), "json_schema") for tool in listing(nested(found, "llm.tools"))]
+    reading = Reading(
+        kind=_KINDS.get((declared or "").upper()),
+        input=decoded(found.get("input.value")),
+        output=decoded(found.get("output.value")),
+        messages=_messages(found, "llm.input_messages"),
+        replies=_messages(found, "llm.output_messages"),
+        schemas=schemas_in(offered or mapping(found.get("llm.invocation_parameters")).get("tools")),
+        model=text(found, "llm.model_name", "embedding.model_name"),
+        provider=text(found, "llm.provider", "llm.system"),
+        usage=usage(*(count(found, f"llm.token_count.{name}") for name in _TOKENS)),
+        cost=amount(found, "llm.cost.total"),
+        conversation_id=text(metadata, "session_id", "thread_id", "conversation_id"),
+        agent=text(found, "agent.name", "graph.node.id"),
+        metadata=metadata or None,
+        capture=_CAPTURE if declared else None,
+    )
+    if reading.kind == RETRIEVAL:
+        reading.output = nested(found, "retrieval.documents") or reading.output
+    elif reading.kind == TOOL_CALL:
+        _read_tool(span, found, reading)
+    return reading
+
+
+_TOKENS = ("prompt", "completion", "prompt_details.cache_read", "prompt_details.cache_write", "total")
+
+
+def _read_tool(span: RawSpan, found: dict[str, Json], reading: Reading) -> None:
+    reading.tool_name = text(found, "tool.name", "tool_call.function.name")
+    reading.call_id = text(found, "tool.id", "tool_call.id")
+    # The OpenAI Agents SDK's instrumentation gives a handoff the kind of a tool, and no tool's name.
+    if reading.tool_name is None and span.name.startswith("handoff"):
+        reading.kind = HANDOFF
+    # Some instrumentations put the arguments under this name, and others the schema.
+    parameters = mapping(found.get("tool.parameters"))
+    if reading.tool_name and "properties" in parameters:
+        reading.schemas = [schema(reading.tool_name, text(found, "tool.description"), parameters)]
+
+
+def _messages(found: dict[str, Json], prefix: str) -> list[Message]:
+    rewritten = []
+    for entry in listing(nested(found, prefix)):
+        message = mapping(first(entry, "message"))
+        parts = [_part(mapping(first(part, "message_content"))) for part in listing(message.get("contents"))]
+        calls = [first(call, "tool_call") for call in listing(message.get("tool_calls"))]
+        older = {
+            "name": message.get("function_call_name"),
+            "arguments": message.get("function_call_arguments_json"),
+        }
+        content = first(message, "content") or parts or None
+        rewritten.append({"role": "assistant", **message, "content": content, "tool_calls": calls or [older]})
+    return messages_in(rewritten)
+
+
+def _part(part: dict[str, Json]) -> dict[str, Json]:
+    image = first(part, "image")
+    url = text(first(image, "image") or image, "url")
+    return {"type": "image", "url": url} if url else {"type": "text", **part}
