@@ -41,7 +41,8 @@ def freeze(value: object) -> msgspec.Raw | None:
     try:
         try:
             return msgspec.Raw(_encoder.encode(value))
-        except (TypeError, UnicodeError):
+        except Exception:
+            # The slow way copes with odd keys and half an emoji.
             return msgspec.Raw(_encoder.encode(_plain(value)))
     except Exception:
         return None

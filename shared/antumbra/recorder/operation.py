@@ -81,7 +81,7 @@ class Operation(_Block):
             with contextlib.suppress(ValueError, RuntimeError):
                 current.reset(self._token)
 
-    def _emit(self, event_type: str, fields: dict[str, object] | None, at: float | None = None) -> None:
+    def _emit(self, event_type: str, fields: dict[str, object] | None) -> None:
         """An event that cannot be kept still takes its `seq`, so the run is known to be incomplete."""
         sender = self._sender
         if sender is None:
@@ -95,7 +95,7 @@ class Operation(_Block):
             sender.drop(f"a value in a {event_type} event cannot be written as JSON")
             return
         try:
-            sender.put(Captured(self._origin, event_type, seq, at or time(), bytes(frozen)))
+            sender.put(Captured(self._origin, event_type, seq, time(), bytes(frozen)))
         except RuntimeError as error:
             sender.drop(f"the background thread cannot start: {error}")
 
@@ -107,7 +107,6 @@ class Timed(_Block):
 
     def _begin(self) -> None:
         self._operation = current.get()
-        self._at = time()
         self._began = perf_counter()
 
     def _record(self, event_type: str, fields: dict[str, object] | None, error: BaseException | None) -> None:
@@ -115,7 +114,7 @@ class Timed(_Block):
             if fields is not None:
                 fields["durationMs"] = (perf_counter() - self._began) * 1000
                 fields["error"] = describe(error)
-            self._operation._emit(event_type, fields, self._at)
+            self._operation._emit(event_type, fields)
 
 
 class ModelCall(Timed):

@@ -5,69 +5,68 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from antumbra.events.schema import MAX_EVENT_BYTES
-from antumbra.recorder.capture import Captured
+from antumbra.errors import InvalidInput
+from antumbra.events.intake import read_event
+from antumbra.events.schema import Event, OperationStarted
+from antumbra.model import DEFAULT_PROJECT
+from antumbra.recorder.capture import Captured, Origin
 from antumbra.redaction import Redactor
-from antumbra.values import Json, as_text
+from antumbra.values import Json
 
-_CONTENT = ("input", "output", "arguments", "result", "error", "metadata")
+_CONTENT = frozenset({"input", "output", "arguments", "result", "error", "metadata"})
 
 
 class Encoder:
     def __init__(self, redactor: Redactor, project: str | None) -> None:
         self._redactor = redactor
-        self._project = project
-        self._schemas: tuple[Sequence[Json], Json] = ([], [])
+        self._project = project or DEFAULT_PROJECT
+        self._schemas: tuple[Sequence[Json], Json] = ([], None)
 
-    def encode(self, batch: Sequence[Captured]) -> list[bytes]:
-        """The events that can be sent. One that is too large or too deep is left out."""
-        cleaned, encoded = [], []
+    def encode(self, batch: Sequence[Captured]) -> tuple[list[bytes], list[str]]:
+        """The events that can be sent, and a reason for each that cannot."""
+        events, encoded, refusals = [], [], []
         for captured in batch:
             try:
-                cleaned.append((captured, self._clean(captured)))
-            except Exception:
-                continue
+                events.append((self._read(captured), captured.operation))
+            except Exception as error:
+                refusals.append(_reason(error))
         # A second pass, since an event may repeat a secret that only a later one names.
-        for captured, fields in cleaned:
+        for event, operation in events:
             try:
-                encoded.append(self._finish(captured, fields))
-            except Exception:
-                continue
-        return [event for event in encoded if len(event) <= MAX_EVENT_BYTES]
+                encoded.append(self._finish(event, operation))
+            except Exception as error:
+                refusals.append(_reason(error))
+        return encoded, refusals
 
-    def _clean(self, captured: Captured) -> dict[str, Json]:
-        removed = captured.operation.removed
-        fields = {k: v for k, v in msgspec.json.decode(captured.fields).items() if v is not None}
-        if (authorization := fields.pop("authorization", None)) is not None:
-            # Never sent: it is read only to recognise its secrets where they come up again.
-            self._redactor.value({"authorization": authorization}, removed)
-        for name in _CONTENT:
-            if name in fields:
-                fields[name] = self._redactor.value(fields[name], removed)
-        return fields
-
-    def _finish(self, captured: Captured, fields: dict[str, Json]) -> bytes:
-        operation = captured.operation
-        if operation.removed:
-            for name in fields.keys() & _CONTENT:
-                fields[name] = self._redactor.echoes(fields[name], operation.removed)
-        if captured.type == "operation.started":
-            if not isinstance(fields.get("input"), list | dict):
-                fields["input"] = as_text(fields.get("input"))
-            if schemas := operation.schemas():
-                fields["tools"] = self._clean_schemas(schemas)
-        if self._project is not None:
-            fields["project"] = self._project
+    def _read(self, captured: Captured) -> Event:
+        """Checks and redacts just as ingest does, which also discards `authorization`."""
         envelope = {
             "type": captured.type,
-            "operationId": operation.operation_id,
+            "operationId": captured.operation.operation_id,
             "seq": captured.seq,
             "timestamp": datetime.fromtimestamp(captured.at, UTC),
+            "project": self._project,
         }
-        return msgspec.json.encode(envelope | fields)
+        event = read_event(msgspec.json.encode(envelope)[:-1] + b"," + captured.fields[1:], self._redactor)
+        captured.operation.removed.update(event.redacted)
+        return event
+
+    def _finish(self, event: Event, operation: Origin) -> bytes:
+        # Ingest may have another key, and then cannot recognise these secrets itself.
+        if operation.removed:
+            for name in _CONTENT.intersection(event.__struct_fields__):
+                setattr(event, name, self._redactor.echoes(getattr(event, name), operation.removed))
+        if isinstance(event, OperationStarted):
+            event.tools = self._clean_schemas(operation.schemas())
+        return msgspec.json.encode(event)
 
     def _clean_schemas(self, schemas: Sequence[Json]) -> Json:
         # Nearly every operation has the schemas of the one before, and they are most of its text.
         if schemas != self._schemas[0]:
             self._schemas = (schemas, self._redactor.schema(list(schemas)))
         return self._schemas[1]
+
+
+def _reason(error: Exception) -> str:
+    """Only our own errors are known not to quote the event."""
+    return str(error) if isinstance(error, InvalidInput) else f"encoding raised {type(error).__name__}"

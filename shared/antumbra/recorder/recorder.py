@@ -1,6 +1,8 @@
 """The object that a production agent records through."""
 
 import os
+import random
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -15,6 +17,14 @@ from antumbra.redaction import Redactor
 
 # One for the process, so that two recorders give a secret the same placeholder.
 _RANDOM_KEY = os.urandom(32)
+
+_ids = random.Random()
+os.register_at_fork(after_in_child=_ids.seed)
+
+
+def _new_id() -> str:
+    """`uuid4` gives up the GIL, and may wait milliseconds for it. The time parts copies of one snapshot."""
+    return f"{_ids.getrandbits(64):016x}{time.time_ns():016x}"
 
 
 class Recorder:
@@ -50,7 +60,7 @@ class Recorder:
         key = redaction_key or os.environ.get("ANTUMBRA_REDACTION_KEY")
         try:
             if url:
-                encoder = Encoder(Redactor(os.fsencode(key) if key else _RANDOM_KEY, [api_key]), project)
+                encoder = Encoder(Redactor(os.fsencode(key) if key else _RANDOM_KEY), project)
                 transport = partial(connect, url, api_key, project)
                 self._sender = Sender(transport, encoder, max_buffer_bytes, exit_timeout_seconds)
                 return
@@ -74,11 +84,11 @@ class Recorder:
         `authorization` is never sent. Its secrets are hidden wherever the turn repeats them.
         """
         origin = Origin(
-            os.urandom(16).hex() if operation_id is None else str(operation_id),
+            _new_id() if operation_id is None else str(operation_id),
             partial(schemas_of, self._tools if tools is None else tools),
         )
         fields = {
-            "input": input,
+            "input": "" if input is None else input,
             "conversationId": conversation_id,
             "agent": self._agent,
             "version": self._version,

@@ -118,9 +118,9 @@ class Sender:
     def _run(self) -> None:
         reported = 0
         while batch := self._take():
-            events = self._encoder.encode(batch)
-            refusals = self._deliver(events) if events else []
-            refusals += ["an event is over 8 MiB, or nested too deep"] * (len(batch) - len(events))
+            events, refusals = self._encoder.encode(batch)
+            if events:
+                refusals += self._deliver(events)
             with self._lock:
                 if self._closed:
                     break
