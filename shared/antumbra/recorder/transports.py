@@ -7,9 +7,8 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from antumbra.errors import AntumbraError, Backpressure, InvalidInput
+from antumbra.streams.names import AUDIT
 from antumbra.values import shorten
-
-AUDIT_STREAM = "antumbra:audit"
 
 _TIMEOUT_SECONDS = 10.0
 _LONGEST_PAUSE_SECONDS = 300.0
@@ -47,7 +46,7 @@ class RedisTransport:
     def send(self, events: Sequence[bytes]) -> list[str]:
         pipeline = self._client.pipeline(transaction=False)
         for event in events:
-            pipeline.xadd(AUDIT_STREAM, {"event": event})
+            pipeline.xadd(AUDIT, {"event": event})
         pipeline.execute()
         return []
 
