@@ -18,7 +18,7 @@ row, and the other three from only the conversations that touch the tool, with `
 
 If the agent is unchanged, each conversation's `s` is as likely as `-s`, whatever ties its turns
 together. Then exp(λ Σs - λ² Σs² / 2) is a supermartingale for every λ, so is its average over a normal
-λ, and by Ville's inequality it ever reaches 1/α with probability at most α. The bounds are the shifts
+λ, and by Ville's inequality it ever reaches 20 with probability at most 5%. The bounds are the shifts
 of `d` that this test does not reject; away from zero they lean on the central limit theorem.
 """
 

@@ -1,0 +1,117 @@
+"""The gate's rules. Each gives a check, and the worst check gives the exit code."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from antumbra.errors import InvalidInput
+from antumbra.gate.cases import CaseResult
+from antumbra.statistics import Comparison, ScorerComparison
+
+Rule = Literal["regressed", "significant"]
+Status = Literal["passed", "failed", "undecided"]
+
+DEFAULT_MIN_COVERAGE = 0.8
+
+_EXIT_CODES: dict[Status, int] = {"failed": 1, "undecided": 3, "passed": 0}
+
+
+class Check(Struct, frozen=True):
+    """A `skipped` check could not be made, and does not hold the gate."""
+
+    group: Literal["pinned", "scorer", "evidence"]
+    name: str
+    status: Status | Literal["skipped"]
+    message: str
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    exit_code: int
+    status: Status
+    # The messages of the checks that set the status; none if it passed.
+    reasons: list[str]
+    rule: Rule
+    checks: list[Check]
+    cases_without_expectation: list[str]
+    comparison: Comparison
+
+
+def decide(
+    comparison: Comparison,
+    cases: Sequence[CaseResult] = (),
+    *,
+    rule: Rule = "regressed",
+    min_coverage: float = DEFAULT_MIN_COVERAGE,
+) -> Decision:
+    """`cases` holds every case that the candidate had to face, pinned or not."""
+    if rule not in get_args(Rule):
+        raise InvalidInput(f"unknown rule {rule!r}; use {' or '.join(get_args(Rule))}")
+    if not 0 <= min_coverage <= 1:
+        raise InvalidInput(f"--min-coverage must be from 0 to 1, not {min_coverage}")
+    checks = [
+        *(_pinned(case) for case in cases if case.pinned),
+        *(_scorer(row, rule) for row in comparison.scorers),
+        _coverage(comparison, min_coverage),
+        _sample(comparison, cases),
+    ]
+    found = {check.status for check in checks}
+    status: Status = "failed" if "failed" in found else "undecided" if "undecided" in found else "passed"
+    return Decision(
+        exit_code=_EXIT_CODES[status],
+        status=status,
+        reasons=[check.message for check in checks if check.status == status != "passed"],
+        rule=rule,
+        checks=checks,
+        cases_without_expectation=[case.case_id for case in cases if case.status == "no_expectation"],
+        comparison=comparison,
+    )
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that a share under a limit never reads as the limit."""
+    return f"{math.floor(share * 1000 + 1e-9) / 10:g}%"
+
+
+def _pinned(case: CaseResult) -> Check:
+    status: Status = case.status if case.status == "passed" or case.status == "failed" else "undecided"
+    return Check("pinned", case.case_id, status, f"pinned case {case.case_id}: {case.reason or case.status}")
+
+
+def _scorer(row: ScorerComparison, rule: Rule) -> Check:
+    if not row.decidable:
+        return Check("scorer", row.scorer_id, "skipped", f"{row.scorer_id}: {row.reason}")
+    message = (
+        f"{row.scorer_id} {'fell' if row.regressed else 'went'} "
+        f"from {row.baseline_mean:.4g} (n={row.baseline_n}) to {row.candidate_mean:.4g} (n={row.candidate_n})"
+        f", p={row.p_value:.2g}"
+    )
+    failed = row.verdict == "worse" if rule == "significant" else row.regressed
+    if failed and row.verdict != "worse":
+        message += "; that is within noise, and --rule significant would let it pass"
+    return Check("scorer", row.scorer_id, "failed" if failed else "passed", message)
+
+
+def _coverage(comparison: Comparison, minimum: float) -> Check:
+    if comparison.coverage is None:
+        return Check("evidence", "coverage", "skipped", "the candidate has no scores")
+    message = f"coverage is {percent(comparison.coverage)}"
+    if comparison.coverage >= minimum - 1e-12:
+        return Check("evidence", "coverage", "passed", message)
+    row = next(row for row in comparison.scorers if row.coverage == comparison.coverage)
+    cause = next(iter(row.unmeasured), row.reason or "the candidate did not run every case")
+    message += f", under --min-coverage {minimum:g} ({row.scorer_id}: {cause})"
+    return Check("evidence", "coverage", "undecided", message)
+
+
+def _sample(comparison: Comparison, cases: Sequence[CaseResult]) -> Check:
+    if comparison.decidable:
+        return Check("evidence", "sample", "passed", "there are enough observations to compare")
+    # Scores posted for cases outside `cases` are not pinned either.
+    scored = max((row.candidate_n for row in comparison.scorers), default=0)
+    if cases and all(case.pinned for case in cases) and scored <= len(cases):
+        return Check("evidence", "sample", "passed", "every case is pinned")
+    cause = next((row.reason for row in comparison.scorers), "there are no scores")
+    message = f"nothing is decidable: {cause}; score more cases, or pin every case"
+    return Check("evidence", "sample", "undecided", message)

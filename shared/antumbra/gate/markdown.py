@@ -1,0 +1,86 @@
+"""The decision as GitHub-flavoured Markdown, for a pull request."""
+
+import re
+from collections.abc import Iterator
+
+from antumbra.gate.decision import Decision, percent
+from antumbra.statistics import ScorerComparison
+from antumbra.values import shorten
+
+_MOST_LISTED = 10
+# GitHub refuses a comment of more than 65,536 characters.
+_LONGEST = 60_000
+
+
+def render_markdown(decision: Decision, *, baseline: str, candidate: str) -> str:
+    lines, length = [], 0
+    for line in _lines(decision, baseline, candidate):
+        length += len(line) + 1
+        if length > _LONGEST:
+            lines += ["", "The rest is left out for length."]
+            break
+        lines.append(line)
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _lines(decision: Decision, baseline: str, candidate: str) -> Iterator[str]:
+    yield from (f"## Antumbra gate: {decision.status}", "")
+    summary = f"{_code(candidate)} against {_code(baseline)}, by the rule `{decision.rule}`."
+    if pinned := [check.status for check in decision.checks if check.group == "pinned"]:
+        summary += f" Pinned cases passed: {pinned.count('passed')} of {len(pinned)}."
+    yield from (summary, "")
+    if decision.reasons:
+        yield from (f"- {item}" for item in _listed(decision.reasons, 400))
+        yield ""
+    rows = decision.comparison.scorers
+    if rows:
+        yield "| Scorer | Baseline | Candidate | Delta | 95% interval | p | Verdict | Coverage |"
+        yield "|---|--:|--:|--:|--:|--:|---|--:|"
+        yield from map(_table_row, rows)
+        yield ""
+    for row in rows:
+        yield from _details(row)
+    if missing := decision.cases_without_expectation:
+        yield from ("", f"Cases with no expectation yet: {', '.join(_listed(missing))}")
+
+
+def _table_row(row: ScorerComparison) -> str:
+    cells = [
+        # In a table, a bar ends the cell even inside a code span.
+        _code(row.scorer_id).replace("|", "¦"),
+        f"{_figure(row.baseline_mean, '.3f')} (n={row.baseline_n})",
+        f"{_figure(row.candidate_mean, '.3f')} (n={row.candidate_n})",
+        _figure(row.delta, "+.3f"),
+        "–" if row.ci_low is None else f"{row.ci_low:+.3f} to {row.ci_high:+.3f}",
+        _figure(row.p_value, ".2g"),
+        "**worse**" if row.verdict == "worse" else row.verdict.replace("_", " "),
+        "–" if row.coverage is None else percent(row.coverage),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def _details(row: ScorerComparison) -> Iterator[str]:
+    name = _code(row.scorer_id)
+    for label, cases in (("worse", row.worse_cases), ("better", row.better_cases)):
+        if cases:
+            yield f"- {name}, {len(cases)} {label}: {', '.join(_listed(cases))}"
+    for side, values in (("baseline", row.baseline_pass_k), ("candidate", row.candidate_pass_k)):
+        if values:
+            figures = ", ".join(f"{value:.3f}" for value in values)
+            yield f"- {name}, the {side}'s pass^1 to pass^{len(values)}: {figures}"
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "–" if value is None else format(value, form)
+
+
+def _listed(texts: list[str], limit: int = 100) -> list[str]:
+    more = [f"and {len(texts) - _MOST_LISTED} more"] if len(texts) > _MOST_LISTED else []
+    return [_code(text, limit) for text in texts[:_MOST_LISTED]] + more
+
+
+def _code(text: str, limit: int = 100) -> str:
+    """A code span on one line: only there does GitHub make no link, image, HTML or @mention."""
+    line = "".join(c if c.isprintable() else " " for c in shorten(text, limit)).strip() or " "
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
