@@ -147,7 +147,7 @@ class Step(Timed):
 
 
 def model_call(model: str | None = None) -> ModelCall:
-    """`with model_call("gpt-5") as call:` records the block as a model call of the current operation."""
+    """`with model_call(model) as call:` records the block as a model call of the current operation."""
     return ModelCall(model)
 
 
