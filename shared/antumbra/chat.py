@@ -6,7 +6,7 @@ from antumbra.values import Json, as_text, parse_if_json
 
 def as_messages(recorded_input: Json) -> list[dict[str, Json]]:
     """A run's input as the list of messages that a candidate gets."""
-    if recorded_input is None:
+    if recorded_input is None or recorded_input == []:
         return []
     items = recorded_input if isinstance(recorded_input, list) else [recorded_input]
     if all(isinstance(item, dict) and ("role" in item or "type" in item) for item in items) and any(
@@ -50,7 +50,8 @@ def calls_in(messages: list[dict[str, Json]]) -> list[tuple[ToolCall, bool]]:
                     calls.append((ToolCall(as_text(function.get("name")), arguments), False))
         elif message.get("role") == "tool":
             call_id = message.get("tool_call_id")
-            if match := next((entry for entry in waiting if call_id in (None, entry[0])), None):
+            answered = (entry for entry in waiting if call_id in (None, entry[0]) or entry[0] is None)
+            if match := next(answered, None):
                 waiting.remove(match)
                 call = calls[match[1]][0]
                 calls[match[1]] = (ToolCall(call.name, call.arguments, message.get("content")), True)

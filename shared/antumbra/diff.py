@@ -124,12 +124,11 @@ def _first_unmatched(keys: list[bytes], others: list[bytes]) -> int | None:
 
 
 def _inside_tool(span: Span, by_id: dict[str, Span]) -> bool:
-    for _ in by_id:  # Bounded, because a faulty trace may hold a cycle.
-        parent = by_id.get(span.parent_id or "")
-        if parent is None:
-            break
+    seen = {span.span_id}  # A faulty trace may hold a cycle.
+    while span.parent_id not in seen and (parent := by_id.get(span.parent_id or "")):
         if parent.kind == TOOL_CALL:
             return True
+        seen.add(parent.span_id)
         span = parent
     return False
 

@@ -4,6 +4,8 @@ import hashlib
 import json
 import math
 import re
+from collections import deque
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import msgspec
@@ -24,7 +26,8 @@ def parse_json(data: bytes | str) -> Json:
         try:
             return msgspec.json.decode(data)
         except (msgspec.DecodeError, UnicodeError):
-            return to_json(json.loads(data.decode() if isinstance(data, bytes) else data))
+            text = data.decode() if isinstance(data, bytes) else data
+            return to_json(json.loads(text.removeprefix("\ufeff")))
     except UnicodeDecodeError as error:
         raise InvalidInput(f"not UTF-8 text (byte {error.start})") from None
     except RecursionError:
@@ -52,19 +55,36 @@ def to_json(value: object, depth: int = MAX_DEPTH) -> Json:
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    if depth < 0:
+    if not isinstance(value, dict | list | tuple | deque | Mapping):
+        return to_json(_as_builtins(value), depth)
+    if depth <= 0:
         raise too_deep()
-    if isinstance(value, dict):
-        return {as_text(to_json(key)): to_json(item, depth - 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [to_json(item, depth - 1) for item in value]
-    return to_json(msgspec.to_builtins(value, enc_hook=_describe), depth - 1)
+    if isinstance(value, dict | Mapping):
+        return {_as_key(key): to_json(item, depth - 1) for key, item in value.items()}
+    return [to_json(item, depth - 1) for item in value]
+
+
+def _as_key(key: object) -> str:
+    return "null" if key is None else as_text(to_json(key))
+
+
+def _as_builtins(value: object) -> object:
+    try:
+        return msgspec.to_builtins(value, enc_hook=_describe)
+    except RecursionError:
+        raise too_deep() from None
+    except Exception:  # A user's own `model_dump` or `__str__` may raise anything.
+        return f"<{type(value).__name__}>"
 
 
 def _describe(value: object) -> object:
     dump = getattr(value, "model_dump", None)
     if callable(dump):
         return dump(mode="json")
+    if isinstance(value, Mapping):
+        return dict(value)
+    if callable(as_list := getattr(value, "tolist", None)):  # NumPy's arrays and numbers.
+        return as_list()
     return int(value) if isinstance(value, int) else str.__str__(str(value))
 
 

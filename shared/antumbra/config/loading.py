@@ -1,5 +1,6 @@
 """Reads `antumbra.toml` into a `Config`."""
 
+import math
 import os
 import re
 import tomllib
@@ -11,7 +12,7 @@ import msgspec
 
 from antumbra.config import Config
 from antumbra.errors import InvalidInput
-from antumbra.values import Json, to_json
+from antumbra.values import Json, to_json, too_deep
 
 DEFAULT_PATH = Path("antumbra.toml")
 
@@ -25,13 +26,15 @@ def load_config(path: Path | None, environ: Mapping[str, str] = os.environ) -> C
         return Config()
     path = path or DEFAULT_PATH
     try:
-        document = to_json(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        return _convert(_expand(document, environ), path.resolve().parent)
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _convert(to_json(_expand(document, environ, "")), path.resolve().parent)
     except OSError as error:
         raise InvalidInput(f"cannot read the configuration {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InvalidInput(f"{path}: TOML must be saved as UTF-8") from None
-    except ValueError as error:
+    except RecursionError:
+        raise InvalidInput(f"{path}: {too_deep()}") from None
+    except (ValueError, InvalidInput) as error:
         message = str(error).replace("Object contains unknown field", "unknown key").replace("`$.", "`")
         raise InvalidInput(f"{path}: {message}") from None
 
@@ -58,19 +61,21 @@ def _check_named(where: str, name: str, table: Json, kind: type) -> None:
         raise ValueError(f"[{where}]: {error}") from None
 
 
-def _expand(value: Json, environ: Mapping[str, str]) -> Json:
+def _expand(value: Json, environ: Mapping[str, str], where: str) -> Json:
     def lookup(match: re.Match[str]) -> str:
         escaped, name = match.groups()
         if escaped:
             return match[0][1:]
         if name not in environ:
-            raise ValueError(f"the environment variable {name} is not set")
+            raise ValueError(f"the environment variable {name} is not set - at `{where[1:]}`")
         return environ[name]
 
     if isinstance(value, str):
         return _VARIABLE.sub(lookup, value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"expected a finite number, got {value} - at `{where[1:]}`")
     if isinstance(value, dict):
-        return {key: _expand(item, environ) for key, item in value.items()}
+        return {key: _expand(item, environ, f"{where}.{key}") for key, item in value.items()}
     if isinstance(value, list):
-        return [_expand(item, environ) for item in value]
+        return [_expand(item, environ, where) for item in value]
     return value

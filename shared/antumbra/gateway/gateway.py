@@ -88,7 +88,7 @@ class Gateway:
             return self._from_recording(recorded[self._served[key]], key)
         if not self._tools.is_read(name):
             return ToolAnswer(self._tools.stubs.get(name, _DEFAULT_STUB), None, "intercepted"), None
-        if len({canonical([span.output, span.error]) for span in recorded}) == 1:
+        if len({canonical([span.output, span.as_call().error]) for span in recorded}) == 1:
             return self._from_recording(recorded[-1], key)
         if not recorded and not self._wrote and (earlier := self._standing_reads().get(key)):
             return ToolAnswer(earlier.result, None, "history"), None

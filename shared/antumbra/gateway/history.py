@@ -16,12 +16,12 @@ def standing_reads(recording: Run, earlier: Sequence[ToolCall], tools: ToolsConf
     """
     calls = calls_in(as_messages(recording.input)) or [(call, True) for call in earlier]
     # Messages do not say which results were errors.
-    failed = {call_key(call.name, call.arguments, tools) for call in earlier if call.error is not None}
+    errors = {call_key(call.name, call.arguments, tools): call.error for call in earlier}
     reads: dict[bytes, ToolCall] = {}
     for call, answered in calls:
         key = call_key(call.name, call.arguments, tools)
         if not tools.is_read(call.name):
             reads.clear()
-        elif answered and key not in failed:
+        elif answered and errors.get(key) is None:
             reads[key] = call
     return reads

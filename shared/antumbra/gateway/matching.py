@@ -1,16 +1,17 @@
 """When two tool calls mean the same. Nothing is ever matched by resemblance."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 from antumbra.config import ToolsConfig
 from antumbra.model import ArgumentChange
-from antumbra.redaction.names import is_credential, is_headers
+from antumbra.redaction.names import is_credential, is_credential_header, is_headers
 from antumbra.values import Json, canonical, parse_if_json
 
 
 def meaning(name: str, arguments: Json, tools: ToolsConfig) -> Json:
     """The arguments without nulls, credentials and ignored names, and with `10.0` as `10`."""
-    value = _normal(without_credentials({} if arguments in (None, "") else parse_if_json(arguments)))
+    value = without_credentials(_normal({} if arguments in (None, "") else parse_if_json(arguments)))
     for path in tools.ignored(name):
         _drop(value, path)
     return value
@@ -22,7 +23,7 @@ def call_key(name: str, arguments: Json, tools: ToolsConfig) -> bytes:
 
 def without_credentials(value: Json, *, in_headers: bool = False) -> Json:
     if isinstance(value, list):
-        kept = [item for item in value if not (in_headers and _is_credential_header(item))]
+        kept = [item for item in value if not (in_headers and is_credential_header(item))]
         return [without_credentials(item) for item in kept]
     if not isinstance(value, dict):
         return value
@@ -31,7 +32,7 @@ def without_credentials(value: Json, *, in_headers: bool = False) -> Json:
         for name, item in value.items()
         if not is_credential(name, item, in_headers=in_headers)
     }
-    return {name: item for name, item in fields.items() if item or not is_headers(name)}
+    return {name: item for name, item in fields.items() if item not in ({}, []) or not is_headers(name)}
 
 
 def argument_changes(production: Json, candidate: Json) -> list[ArgumentChange]:
@@ -58,21 +59,13 @@ def _differences(before: Json, after: Json, path: _Path) -> Iterator[tuple[_Path
         yield path, before, after
 
 
-def _is_credential_header(item: Json) -> bool:
-    if isinstance(item, dict):
-        item = [item.get("name") or item.get("key"), item.get("value")]
-    elif isinstance(item, str):
-        item = item.split(":", 1)
-    is_pair = isinstance(item, list) and len(item) == 2 and isinstance(item[0], str)
-    return is_pair and is_credential(item[0], item[1], in_headers=True)
-
-
 def _normal(value: Json) -> Json:
     if isinstance(value, dict):
         return {name: _normal(item) for name, item in value.items() if item is not None}
     if isinstance(value, list):
         return [_normal(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    # By way of its digits, because int(1e23) is not 10**23.
+    return int(Decimal(repr(value))) if isinstance(value, float) and value.is_integer() else value
 
 
 def _drop(value: Json, path: str) -> None:

@@ -5,18 +5,26 @@ from functools import lru_cache
 
 from antumbra.values import Json
 
+PLACEHOLDER = re.compile(r"\[redacted:[0-9a-f]{12}\]")
+
 # Tokens are listed by kind because most other `*_token` fields are cursors or business data.
 _TOKEN_KINDS = (
     "access|refresh|auth|authorization|authentication|api|bearer|session|security|oauth|csrf|xsrf|jwt|bot|"
     "private|secret|service|admin|login|sso|github|gitlab|slack|vault|hf"
 )
 _CREDENTIAL = re.compile(
-    r"(x|proxy|http)?authorization(header)?|(set)?cookies?|auth(header)?|jwt|bearer|(id|user|app)token"
+    r"(x|proxy|http)?authorization(header)?|setcookies?|auth(header)?|jwt|bearer|(id|user|app)token"
     rf"|.*(({_TOKEN_KINDS})token|password|passwd|passphrase|secret|credentials?"
     r"|(api|access|secret|private|signing|subscription|encryption)key)"
 )
 _CREDENTIAL_HEADER = re.compile(r"auth(?!or($|[^i]))|token|key|secret|session|signature|cookie|credential")
 _ORDINARY_HEADER = re.compile(r"idempotency|page|continuation|cursor|limit|tokens")
+
+# A credential's name holds one of these, so text that holds none needs no closer look.
+NAME_HINTS = (
+    *("auth", "token", "key", "secret", "passw", "pass_w", "phrase"),
+    *("cookie", "credential", "jwt", "bearer", "session", "signature"),
+)
 
 
 def is_credential(name: str, value: Json, *, in_headers: bool = False) -> bool:
@@ -24,7 +32,20 @@ def is_credential(name: str, value: Json, *, in_headers: bool = False) -> bool:
     kind = _classify(name, in_headers) if len(name) < 100 else None
     if kind is None or value is None or isinstance(value, bool) or value in ("", [], {}):
         return False
-    return kind == "always" or (isinstance(value, str) and looks_random(value))
+    if kind == "unless_number":
+        return not isinstance(value, int | float)
+    # A placeholder makes any text look random; the rest of that text has been judged already.
+    return kind == "always" or (isinstance(value, str) and looks_random(value) and not _partly_hidden(value))
+
+
+def is_credential_header(item: Json) -> bool:
+    """For an element of a list of headers: a `Name: value` line, a pair, or `{name, value}`."""
+    if isinstance(item, dict):
+        item = [item.get("name") or item.get("key"), item.get("value")]
+    elif isinstance(item, str):
+        item = [part.strip() for part in item.split(":", 1)]
+    is_pair = isinstance(item, list) and len(item) == 2 and isinstance(item[0], str)
+    return is_pair and is_credential(item[0], item[1], in_headers=True)
 
 
 def is_headers(name: str) -> bool:
@@ -38,10 +59,18 @@ def looks_random(text: str) -> bool:
     return len(text) >= 20 or (len(text) >= 8 and not text.isalpha())
 
 
+def _partly_hidden(text: str) -> bool:
+    return bool(PLACEHOLDER.search(text)) and not PLACEHOLDER.fullmatch(text)
+
+
 @lru_cache(maxsize=8192)
 def _classify(name: str, in_headers: bool) -> str | None:
-    lowered = name.lower()
+    lowered = name.encode("ascii", "replace").decode().lower()
+    if not any(hint in lowered for hint in NAME_HINTS):
+        return None
     plain = re.sub(r"[^a-z0-9]", "", lowered)
+    if plain in ("cookie", "cookies"):
+        return "unless_number"
     if _CREDENTIAL.fullmatch(plain):
         return "always"
     is_header = in_headers or lowered.startswith("x-")

@@ -4,15 +4,27 @@ import hashlib
 import re
 import string
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 
-from antumbra.redaction.names import is_credential, is_headers, looks_random
-from antumbra.redaction.shapes import PLACEHOLDER, secret_ranges, split_scheme
+from antumbra.redaction.names import (
+    PLACEHOLDER,
+    is_credential,
+    is_credential_header,
+    is_headers,
+    looks_random,
+)
+from antumbra.redaction.shapes import HINTS, secret_ranges, split_scheme
 from antumbra.values import Json, as_text, canonical, parse_if_json
 
 _SHORTEST_SECRET = 8
 _WORD_CHARACTERS = string.ascii_letters + string.digits + "_-"
 _WORD = re.compile(f"[{re.escape(_WORD_CHARACTERS)}]{{{_SHORTEST_SECRET},}}")
-_NESTED_HINT = re.compile(r"eader|[Aa]uth|[Pp]assw|redential|ookie|ecret|[Kk]ey|[Tt]oken")
+# Shorter keys of an object are field names; skipping them saves most of the work on keys.
+_SHORTEST_SECRET_KEY = 16
+_MOST_PASSES = 4
+_HEADER_LINE = re.compile(r"[\w-]+:[ \t]*")
+# Node lists names and values in turn. A table's columns are headers too, so `key` alone does not count.
+_FLAT_HEADER = re.compile(r"(?i)authorization|cookie|\w+-[\w-]+")
 
 
 class Redactor:
@@ -23,7 +35,9 @@ class Redactor:
 
     def __init__(self, key: bytes, known: Iterable[str] = ()) -> None:
         self._key = hashlib.blake2b(key).digest()
-        self._known = sorted({v for v in known if len(v) >= _SHORTEST_SECRET}, key=len, reverse=True)
+        longest_first = sorted({v for v in known if len(v) >= _SHORTEST_SECRET}, key=len, reverse=True)
+        patterns = [PLACEHOLDER.pattern, *map(re.escape, longest_first)]
+        self._known = re.compile("|".join(patterns)) if longest_first else None
 
     def placeholder(self, secret: str) -> str:
         return f"[redacted:{self._mac(secret)}]"
@@ -31,32 +45,35 @@ class Redactor:
     def text(self, text: str, removed: set[str] | None = None) -> str:
         if len(text) < _SHORTEST_SECRET:
             return text
-        for secret in self._known:
-            text = text.replace(secret, self.placeholder(secret))
-        pieces, position = [], 0
-        for start, end in secret_ranges(text):
-            pieces += [text[position:start], self._hide(text[start:end], removed)]
-            position = end
-        return "".join(pieces) + text[position:] if pieces else text
+        if self._known:
+            text = self._known.sub(lambda match: self._hide(match[0], None), text)
+        # Hiding one secret can bring the edge of its neighbour to light.
+        for _ in range(_MOST_PASSES):
+            pieces, position = [], 0
+            for start, end in secret_ranges(text):
+                pieces += [text[position:start], self._hide(text[start:end], removed)]
+                position = end
+            if not pieces:
+                break
+            text = "".join(pieces) + text[position:]
+        return text
 
     def value(self, value: Json, removed: set[str] | None = None, *, in_headers: bool = False) -> Json:
         """A copy of JSON data without its credentials."""
         if isinstance(value, str):
-            return self._string(value, removed)
+            return self._string(value, removed, in_headers)
         if isinstance(value, list):
-            if in_headers and len(value) == 2 and isinstance(value[0], str) and ":" not in value[0]:
-                return [value[0], self._field(value[0], value[1], removed, in_headers)]
-            return [self.value(item, removed, in_headers=in_headers) for item in value]
+            if in_headers:
+                return [self._header(item, previous, removed) for previous, item in pairwise([None, *value])]
+            return [self.value(item, removed) for item in value]
         if isinstance(value, dict):
+            # In {"name": "Authorization", "value": ...} the name is itself a value.
             label = value.get("name") or value.get("key") if "value" in value else None
-            if isinstance(label, str):
-                return {
-                    name: self._field(label if name == "value" else name, item, removed, in_headers)
-                    if name != "key"
-                    else item
-                    for name, item in value.items()
-                }
-            return {name: self._field(name, item, removed, in_headers) for name, item in value.items()}
+            names: dict[str, str] = {"value": label, "key": "name"} if isinstance(label, str) else {}
+            return {
+                self._name(name, removed): self._field(names.get(name) or name, item, removed, in_headers)
+                for name, item in value.items()
+            }
         return value
 
     def schema(self, value: Json) -> Json:
@@ -96,23 +113,53 @@ class Redactor:
     def _schema_field(self, name: str, value: Json) -> Json:
         return self._field(name, value, None, False) if isinstance(value, str) else self.schema(value)
 
-    def _string(self, text: str, removed: set[str] | None) -> str:
-        redacted = self.text(text, removed)
-        # Tools often return JSON as text. It is written anew only if its structure hides a credential.
-        if text[:1] in ("{", "[") and _NESTED_HINT.search(redacted):
-            parsed = parse_if_json(redacted)
-            if not isinstance(parsed, str) and (cleaned := self.value(parsed, removed)) != parsed:
-                return as_text(cleaned)
-        return redacted
+    def _name(self, name: str, removed: set[str] | None) -> str:
+        return self.text(name, removed) if self._known or len(name) >= _SHORTEST_SECRET_KEY else name
+
+    def _string(self, text: str, removed: set[str] | None, in_headers: bool) -> str:
+        if text.lstrip()[:1] not in ("{", "["):
+            return self.text(text, removed)
+        # Tools often return JSON as text. Read as prose, its escapes would hide secrets.
+        lowered = text.lower()
+        if not self._known and not any(hint in lowered for hint in HINTS):
+            return text
+        parsed = parse_if_json(text)
+        if isinstance(parsed, str):
+            return self.text(text, removed)
+        try:
+            cleaned = self.value(parsed, removed, in_headers=in_headers)
+        except RecursionError:  # JSON in text in JSON, many times over, passes the limit on depth.
+            return self.text(text, removed)
+        if cleaned == parsed:
+            return text
+        in_place = self.text(text)
+        return in_place if parse_if_json(in_place) == cleaned else as_text(cleaned)
+
+    def _header(self, item: Json, previous: Json, removed: set[str] | None) -> Json:
+        """One element of a list of headers."""
+        if isinstance(item, dict):
+            return self.value(item, removed, in_headers=True)
+        if isinstance(item, list) and is_credential_header(item):
+            return [self.text(item[0], removed), self._secret(item[1], removed)]
+        if isinstance(item, str) and isinstance(previous, str) and _FLAT_HEADER.fullmatch(previous):
+            return self._field(previous, item, removed, True)
+        if isinstance(item, str) and (line := _HEADER_LINE.match(item)) and is_credential_header(item):
+            return self.text(line[0], removed) + self._secret(item[line.end() :], removed)
+        return self.value(item, removed)
 
     def _field(self, name: str, value: Json, removed: set[str] | None, in_headers: bool) -> Json:
-        if not is_credential(name, value, in_headers=in_headers):
-            return self.value(value, removed, in_headers=is_headers(name))
-        if not isinstance(value, str):
-            self.value(value, removed)
-            return self.placeholder(canonical(value).decode())
-        scheme, secret = split_scheme(value)
-        return scheme + self._hide(secret, removed)
+        if is_credential(name, value, in_headers=in_headers):
+            return self._secret(value, removed)
+        return self.value(value, removed, in_headers=is_headers(name))
+
+    def _secret(self, value: Json, removed: set[str] | None) -> Json:
+        if isinstance(value, str):
+            scheme, secret = split_scheme(value)
+            return scheme + self._hide(secret, removed)
+        if isinstance(value, list):
+            return [self._secret(item, removed) for item in value]
+        self.value(value, removed)
+        return self.placeholder(canonical(value).decode())
 
     def _hide(self, secret: str, removed: set[str] | None) -> str:
         if PLACEHOLDER.fullmatch(secret):

@@ -1,11 +1,10 @@
 """Finds credentials in free text, by their shape or by the label before them."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
-from antumbra.redaction.names import is_credential, looks_random
-
-PLACEHOLDER = re.compile(r"\[redacted:[0-9a-f]{12}\]")
+from antumbra.redaction.names import NAME_HINTS, PLACEHOLDER, is_credential, looks_random
 
 # Each pattern runs only on text that holds one of its hints: a substring test costs far less.
 _SHAPES = [
@@ -21,23 +20,29 @@ _SHAPES = [
         (("hf_", "npm_", "gsk_"), r"\b((?:hf|npm|gsk)_[A-Za-z0-9]{30,})"),
         (("eyj",), r"(?<![\w-])(eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*)"),
         (
-            ("private key",),
+            ("key",),
             r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{0,30}-----|\Z))",
         ),
-        (("://",), r"://[^\s/:@\"]{0,200}:([^\s/@\"]{1,500})@"),
+        (("://",), r"://[^\s/:@\"]{0,200}+:(?!\d+[?#,])([^\s/\"]{1,500})@"),
     ]
 ]
 _BEARER = re.compile(r"(?i)\bbearer\s+([\w.~+/=-]{8,})")
-_LABEL_HINTS = ("auth", "token", "secret", "passw", "passphrase", "key", "cookie", "credential", "jwt")
 # The value is matched in a lookahead, so that an ordinary label does not hide a later one.
 _LABELLED = re.compile(
-    r"""(?<![\w-])([\w-]{3,60}+)(\\*+["']|)[ \t]*+(?:[:=]|(?<=[ \t])is:?(?=[ \t]))[ \t]*+(?=(\\*+["']|))"""
+    r"""(?<![\w-])([\w-]{3,60}+)(\\{0,7}+["']|)"""
+    r"""[ \t]*+(?:[:=]|(?<=[ \t])is:?(?=[ \t]))[ \t]*+(?=(\\{0,7}+["']|))"""
 )
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|digest|apikey)[ \t]+")
 _BARE_VALUE = re.compile(r"""[^\s"'\\&,;<>(){}\[\]]+(?<![.!?])""")
-_LINE = re.compile(r"""[^\r\n"'\\]+""")
+_COOKIES = re.compile(r"""[\w.%$-]++=[^\r\n"'\\]*""")
+# What follows a quote that closes a string, as in {"prompt": "Enter your password:", ...}.
+_AFTER_STRING = re.compile(r"""[,;)}\]]++(?:[\s"'\\]|\Z)|\r?\n""")
 
-HINTS = (*_LABEL_HINTS, "bearer", *(hint for hints, _ in _SHAPES for hint in hints))
+# JSON may spell any letter, and a slash, as an escape.
+_ESCAPES = ("\\u00", "\\/")
+
+# Lower-cased JSON that holds none of these has nothing to redact, but for `known` values and echoes.
+HINTS = tuple(dict.fromkeys([*NAME_HINTS, *_ESCAPES, *(hint for hints, _ in _SHAPES for hint in hints)]))
 
 
 def holds_secret(text: str) -> bool:
@@ -48,7 +53,13 @@ def holds_secret(text: str) -> bool:
 def secret_ranges(text: str) -> list[tuple[int, int]]:
     """Where the credentials are, in order and without overlaps."""
     ranges: list[tuple[int, int]] = []
-    for start, end in sorted(_find(text)):
+    found = sorted(_find(text))
+    hidden = [match.span() for match in PLACEHOLDER.finditer(text)] if found else []
+    starts, ends = [start for start, _ in hidden], [end for _, end in hidden]
+    for start, end in found:
+        # A placeholder is never cut in two, nor hidden a second time.
+        if touched := hidden[bisect_right(ends, start) : bisect_left(starts, end)]:
+            start, end = min(start, touched[0][0]), max(end, touched[-1][1])
         if ranges and start < ranges[-1][1]:
             ranges[-1] = (ranges[-1][0], max(end, ranges[-1][1]))
         elif not PLACEHOLDER.fullmatch(text, start, end):
@@ -71,7 +82,7 @@ def _find(text: str) -> Iterator[tuple[int, int]]:
                 break
     if "bearer" in lowered:
         yield from (match.span(1) for match in _BEARER.finditer(text) if looks_random(match[1].rstrip(".")))
-    if any(hint in lowered for hint in _LABEL_HINTS):
+    if any(hint in lowered for hint in NAME_HINTS):
         covered = 0
         for match in _LABELLED.finditer(text):
             if match.start() >= covered and (found := _labelled_value(text, match)):
@@ -87,18 +98,23 @@ def _labelled_value(text: str, label: re.Match[str]) -> tuple[int, int] | None:
     scheme = _SCHEME.match(text, start)
     start = scheme.end() if scheme else start
     if quote:
+        if _AFTER_STRING.match(text, start):
+            return None
         end = _closing_quote(text, quote, start)
         return (start, end) if is_credential(name, text[start:end]) else None
-    is_cookie = "cookie" in name.lower() and not label[2]
-    value = (_LINE if is_cookie else _BARE_VALUE).match(text, start)
-    if value is None or label[2]:
+    is_cookie = "cookie" in name.lower()
+    value = None if label[2] else (_COOKIES if is_cookie else _BARE_VALUE).match(text, start)
+    if value is None:
+        return None
+    word = value[0]
+    # After `Basic`, a short secret may be all letters.
+    if is_cookie or (scheme and len(word) >= 8 and not (word.islower() or word.istitle())):
+        return value.span()
+    if len(word) < 100 and not any(map(str.isalnum, word)):
         return None
     # In prose ("password: required", "the secret is patience") only a value that looks made up counts.
-    word = value[0]
     assigned = label[0].endswith("=") and is_credential(name, word)
     made_up = looks_random(word) and (len(word) >= 20 or not word.replace("-", "").islower() or _digit(word))
-    if is_cookie:
-        return value.span() if "=" in word else None
     return value.span() if assigned or made_up or (len(word) >= 6 and _digit(word)) else None
 
 

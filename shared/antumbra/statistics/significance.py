@@ -108,10 +108,11 @@ def _as_steps(totals: list[float]) -> list[int]:
 
 
 def _fisher(baseline: list[Cluster], candidate: list[Cluster]) -> float:
+    import numpy
     from scipy.stats import fisher_exact
 
     table = [[sum(one.total == value for one in side) for value in (0, 1)] for side in (baseline, candidate)]
-    return float(fisher_exact(table).pvalue)
+    return float(fisher_exact(numpy.array(table)).pvalue)
 
 
 def _estimate(clusters: list[Cluster], padding: float) -> _Estimate:
