@@ -1,11 +1,13 @@
 """What a candidate is given, and what it gives back."""
 
 from datetime import datetime
-from typing import Protocol
+from typing import Annotated, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from antumbra.values import Json
+
+_Tokens = Annotated[int, Meta(ge=0, lt=10**12)]
 
 
 class Task(Struct, frozen=True, kw_only=True):
@@ -35,7 +37,7 @@ class Answer(Struct, frozen=True):
     """An answer with its usage. Leave out what was not measured."""
 
     output: Json
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cost: float | None = None
+    input_tokens: _Tokens | None = None
+    output_tokens: _Tokens | None = None
+    cost: Annotated[float, Meta(ge=0)] | None = None
     model: str | None = None

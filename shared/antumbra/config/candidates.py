@@ -1,6 +1,7 @@
 """`[candidates.NAME]`: a version of the agent under test."""
 
 from antumbra.config.section import Count, Positive, Section, Share, check_import_path, check_url
+from antumbra.values import Json
 
 
 class ChatConfig(Section, frozen=True, kw_only=True):
@@ -9,11 +10,17 @@ class ChatConfig(Section, frozen=True, kw_only=True):
     api_key: str = ""
     system_prompt: str | None = None
     system_prompt_file: str | None = None
+    max_steps: Count = 50
+    # Further fields of each request, such as `temperature`.
+    parameters: dict[str, Json] = {}
 
     def __post_init__(self) -> None:
         check_url("endpoint", self.endpoint)
         if self.system_prompt is not None and self.system_prompt_file is not None:
             raise ValueError("give `system_prompt` or `system_prompt_file`, not both")
+        for name in ("model", "messages", "tools", "stream"):
+            if name in self.parameters:
+                raise ValueError(f"`parameters` may not set `{name}`")
 
 
 class CandidateConfig(Section, frozen=True, kw_only=True):

@@ -1,5 +1,7 @@
 """The gateway over HTTP, for candidates that run elsewhere."""
 
+import asyncio
+import importlib
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from contextlib import contextmanager
@@ -32,6 +34,7 @@ class GatewayEndpoint:
         self._url = url.rstrip("/")
         self._path = urlsplit(self._url).path
         self._attempts: dict[str, Attempt] = {}
+        self._mcp_loaded = False
 
     @contextmanager
     def opened(self, attempt: Attempt) -> Iterator[dict[str, str]]:
@@ -57,6 +60,9 @@ class GatewayEndpoint:
             # Looked up again, since the attempt may have ended while the body arrived.
             attempt = self._attempt(scope)
             if route == "/mcp":
+                if not self._mcp_loaded:  # It takes a second, for which other attempts must not stand still.
+                    await asyncio.to_thread(importlib.import_module, "antumbra.execution.mcp_tools")
+                    self._mcp_loaded = True
                 from antumbra.execution.mcp_tools import serve_mcp
 
                 await serve_mcp(attempt, scope, body, receive, send)

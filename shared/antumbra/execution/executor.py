@@ -78,7 +78,13 @@ class Executor:
         if candidate.python:
             redactor = Redactor(self._key, _secrets(candidate))
             return PythonRunner(candidate.python, candidate, self._config.folder, redactor)
-        raise NotFound("only Python candidates can run")
+        # Imported late, so that a worker with Python candidates alone loads no HTTP client.
+        from antumbra.execution.chat_runner import ChatRunner
+        from antumbra.execution.url_runner import UrlRunner
+
+        if candidate.chat:
+            return ChatRunner(candidate.chat, self._config.folder)
+        return UrlRunner(candidate.url or "", self._endpoint)
 
     def _redactor(self, candidate: CandidateConfig | None, recording: Run) -> Redactor:
         secrets = _secrets(candidate) if candidate else []

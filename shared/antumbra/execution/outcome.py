@@ -141,6 +141,7 @@ def _usage_span(answer: Answer) -> Span:
 def _redacted(span: Span, redactor: Redactor) -> Span:
     return replace(
         span,
+        input=redactor.value(span.input),
         output=redactor.value(span.output),
         error=span.error and _readable(span.error, redactor),
         model=span.model and redactor.text(span.model),

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
+from typing import BinaryIO
 
 import msgspec
 import structlog
@@ -117,9 +118,10 @@ class Child:
     async def _run(self) -> str:
         if self._killed_for:
             return self._killed_for
-        (channel, far_channel), (output, far_output) = socket.socketpair(), socket.socketpair()
-        with channel, output:
-            with far_channel, far_output:
+        channel, far_channel = socket.socketpair()
+        reading, writing = os.pipe()
+        with channel, os.fdopen(reading, "rb", buffering=0) as output:
+            with far_channel, os.fdopen(writing, "wb") as far_output:
                 process = self._process = self._spawn(far_channel.fileno(), far_output.fileno())
             printing = asyncio.create_task(self._log_output(output))
             try:
@@ -193,8 +195,9 @@ class Child:
             answer = await call(request.name, request.arguments)
             self._send(Reply(request.job, request.call, answer.result, answer.error, answer.source == "miss"))
 
-    async def _log_output(self, output: socket.socket) -> None:
-        reader, writer = await asyncio.open_connection(sock=output)
+    async def _log_output(self, output: BinaryIO) -> None:
+        reader, loop = asyncio.StreamReader(), asyncio.get_running_loop()
+        transport, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), output)
         try:
             while not reader.at_eof():
                 with suppress(ValueError):  # A line of over 64 KiB is dropped.
@@ -203,7 +206,7 @@ class Child:
                         _log.debug("candidate printed", target=self._launch.target, text=self._last_printed)
                 await asyncio.sleep(0)
         finally:
-            writer.transport.abort()
+            transport.close()
 
     def _send(self, message: Start | Stop | Reply) -> None:
         self.last_active = monotonic()

@@ -1,0 +1,59 @@
+"""`url = "..."`: an agent in any language, which calls its tools over HTTP or MCP."""
+
+from antumbra.candidate import Answer
+from antumbra.errors import InvalidInput
+from antumbra.execution.attempt import Attempt, Failed, Inconclusive
+from antumbra.execution.client import Client, Response
+from antumbra.execution.endpoint import GatewayEndpoint
+from antumbra.execution.usage import count, reported_cost
+from antumbra.values import Json
+
+# How the gateway's error for a miss begins.
+_MISS = b"no recorded result for "
+
+
+class UrlRunner:
+    def __init__(self, url: str, endpoint: GatewayEndpoint) -> None:
+        self._client = Client(url)
+        self._endpoint = endpoint
+
+    async def run(self, attempt: Attempt) -> Answer:
+        task = attempt.task
+        request = {
+            "simulationExecutionId": task.simulation_execution_id,
+            "sourceOperationId": task.source_operation_id,
+            "messages": task.messages,
+            "tools": task.tools,
+            "metadata": task.metadata,
+            "now": task.now,
+        }
+        try:
+            with self._endpoint.opened(attempt) as gateway:
+                async with attempt.running():
+                    response = await self._client.post(request | {"gateway": gateway})
+            return _answer(response, attempt)
+        except ConnectionError as error:
+            raise Failed(f"the candidate's url gave no answer: {error}") from None
+        except InvalidInput as error:
+            raise Failed(f"the candidate's answer is {error}") from None
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+def _answer(response: Response, attempt: Attempt) -> Answer:
+    body: Json = response.json() if response.ok else None
+    if not isinstance(body, dict) or "output" not in body or (body["output"] is None and body.get("error")):
+        if attempt.gateway.misses and _MISS in response.body:
+            raise Inconclusive(f"the candidate stopped at a miss: {response}")
+        wanted = ' in place of {"output": ...}' if response.ok else ""
+        raise Failed(f"the candidate answered{wanted} with {response}")
+    usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
+    model = usage.get("model")
+    return Answer(
+        body["output"],
+        input_tokens=count(usage, "inputTokens", "input_tokens", "prompt_tokens"),
+        output_tokens=count(usage, "outputTokens", "output_tokens", "completion_tokens"),
+        cost=reported_cost(usage),
+        model=model if isinstance(model, str) else None,
+    )
