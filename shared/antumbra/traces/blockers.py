@@ -2,13 +2,11 @@
 
 from antumbra.model import LLM_CALL, TOOL_CALL, ReplayBlocker
 from antumbra.traces.conventions import CONTENT
-from antumbra.traces.fields import decoded
+from antumbra.traces.fields import is_broken_json
 from antumbra.traces.tree import Node
 from antumbra.values import shorten
 
-_INSTRUMENT = (
-    "Trace the agent with OpenTelemetry GenAI, OpenInference, OpenLLMetry, the Vercel AI SDK or ADK."
-)
+_INSTRUMENT = "trace the agent with OpenTelemetry GenAI, OpenInference, OpenLLMetry, the Vercel AI SDK or ADK"
 _MARKERS = ("[truncated]", "<truncated>", "(truncated)", "<truncated due to size exceeding limit>")
 
 
@@ -17,25 +15,25 @@ def replay_blockers(nodes: list[Node], *, has_input: bool) -> list[ReplayBlocker
     capture = next((node.reading.capture for node in steps + nodes if node.reading.capture), None)
     blockers = []
     if any(node.span.dropped for node in nodes if node.reading.capture or node.reading.kind):
-        reason = "The exporter dropped attributes or events that passed its limit for one span."
-        remedy = "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT (128 by default)."
+        reason = "the exporter dropped attributes or events that passed its limit for one span"
+        remedy = "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and OTEL_SPAN_EVENT_COUNT_LIMIT (128 by default)"
         blockers.append(ReplayBlocker("attributes_dropped", reason, remedy))
     if _is_truncated(steps):
-        reason = "Messages, arguments or results were cut short."
-        remedy = "Unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT."
+        reason = "messages, arguments or results were cut short"
+        remedy = "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT"
         blockers.append(ReplayBlocker("attributes_truncated", reason, remedy))
     if not has_input and capture is None and not steps:
         blockers.append(
-            ReplayBlocker("no_agent_spans", "No span is an agent's, a model's or a tool's.", _INSTRUMENT)
+            ReplayBlocker("no_agent_spans", "no span is an agent's, a model's or a tool's", _INSTRUMENT)
         )
     elif not has_input and not blockers:
-        reason = "The input was not recorded: content capture is off."
+        reason = "the input was not recorded: content capture is off"
         blockers.append(ReplayBlocker("content_not_captured", reason, capture or _INSTRUMENT))
     silent = [n.reading for n in steps if n.reading.kind == TOOL_CALL and n.reading.output is None]
     if silent := [reading for reading in silent if reading.error is None]:
         names = shorten(", ".join(sorted({reading.tool_name or "" for reading in silent})), 200)
-        remedy = silent[0].capture or "Run the whole turn inside one parent span, and trace its tools."
-        blockers.append(ReplayBlocker("no_tool_results", f"No tool result was recorded for {names}.", remedy))
+        remedy = silent[0].capture or "run the whole turn inside one parent span, and trace its tools"
+        blockers.append(ReplayBlocker("no_tool_results", f"no tool result was recorded for {names}", remedy))
     return blockers
 
 
@@ -62,4 +60,4 @@ def _is_truncated(steps: list[Node]) -> bool:
 def _is_cut_json(value: str, is_round: bool) -> bool:
     # JSON lines are no JSON either, but they end as JSON does.
     is_open = is_round or not value.rstrip().endswith(("}", "]"))
-    return value.startswith(('{"', '[{"')) and is_open and isinstance(decoded(value), str)
+    return is_open and is_broken_json(value)

@@ -28,9 +28,12 @@ def build_run(project: str, spans: Sequence[RawSpan], redactor: Redactor) -> Run
     error = turn.error(answered=answer is not None)
     outermost = sorted(nodes, key=lambda node: node.depth)
     about = Reading()
-    for node in outermost:
-        about.fill(node.reading, "conversation_id", "agent", "version", "metadata")
+    for node in [*(node for node in turn.opening if node.reading.kind == AGENT), *outermost]:
+        about.fill(node.reading, "conversation_id", "agent", "version")
+    for node in turn.opening + turn.calls[:1]:
+        about.fill(node.reading, "metadata")
     resource = outermost[0].span.resource
+    service = text(resource, "service.name") or "unknown_service"
     nodes = settle_tool_calls(nodes)
 
     storing = Storing(redactor)
@@ -49,7 +52,7 @@ def build_run(project: str, spans: Sequence[RawSpan], redactor: Redactor) -> Run
         complete=answer is not None or error is not None or _has_ended(outermost),
         revision=len(spans),
         conversation_id=storing.value(about.conversation_id),
-        agent=storing.value(about.agent or text(resource, "service.name")),
+        agent=storing.value(about.agent or (None if service.startswith("unknown_service") else service)),
         version=storing.value(about.version or text(resource, "service.version")),
         duration_ms=(end - start) / 1e6 if 0 < start <= end else None,
         input_tokens=total(span.input_tokens for span in paid) if paid else 0,

@@ -66,6 +66,10 @@ def decoded(value: Json) -> Json:
     return parse_if_json(value)
 
 
+def is_broken_json(value: Json) -> bool:
+    return isinstance(value, str) and value.startswith(('{"', '[{"')) and isinstance(decoded(value), str)
+
+
 def structured(value: Json) -> Json:
     """Like `decoded`, and also reads the Python repr of a dict or list, which some libraries record."""
     value = decoded(value)

@@ -144,9 +144,13 @@ def _from_parts(item: dict[str, Json], role: str, content: Json) -> list[Message
 
 
 def _parts(content: Json) -> list[dict[str, Json]]:
-    parsed = decoded(content) if isinstance(content, str) and content.startswith("[") else content
-    items = parsed if isinstance(parsed, list) else [parsed]
-    if all(_is_part(item) or (isinstance(item, str) and not isinstance(content, str)) for item in items):
+    if isinstance(content, str):
+        # Attributes hold parts as JSON text, but a user may write JSON too.
+        spelled = listing(content) if content.startswith("[") else []
+        is_parts = all(_is_part(item) and ("type" in item or len(item) == 1) for item in spelled)
+        return spelled if spelled and is_parts else [{"text": content}]
+    items = content if isinstance(content, list) else [content]
+    if all(_is_part(item) or isinstance(item, str) for item in items):
         return [item if isinstance(item, dict) else {"text": item} for item in items]
     return [] if content is None else [{"text": as_text(content)}]
 
@@ -227,6 +231,13 @@ def _joined(messages: list[Message]) -> list[Message]:
     joined: list[Message] = []
     for message in messages:
         last = joined[-1] if joined else {}
+        # Langfuse's LangChain handlers write a tool's name where the role of its result belongs.
+        if message["role"] not in ("system", "developer", "user", "assistant", "tool"):
+            asked = next((m for m in reversed(joined) if m["role"] != "tool"), {}).get("tool_calls", [])
+            answered = {m.get("tool_call_id") for m in joined[-len(asked) :]}
+            for call in asked:
+                if call["function"]["name"].lower() == message["role"] and call["id"] not in answered:
+                    message = _tool_message(call["id"], None, message["content"])
         if last.get("role") == "assistant" and "tool_calls" in message and message["content"] is None:
             joined[-1] = last | {"tool_calls": last.get("tool_calls", []) + message["tool_calls"]}
         else:

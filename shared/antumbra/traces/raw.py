@@ -92,7 +92,7 @@ def required_id(value: Json, what: str) -> str:
 
 
 def nanoseconds(value: Json, unit: int | None = None) -> int:
-    """A time as RFC 3339, as `[seconds, nanoseconds]` or as a number, whose unit its size tells if need be."""
+    """RFC 3339, `[seconds, nanoseconds]`, or a number whose size tells its unit where none is given."""
     if not value:
         return 0
     try:

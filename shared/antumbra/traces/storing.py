@@ -3,11 +3,11 @@
 from antumbra.model import LLM_CALL, TOOL_CALL, Span
 from antumbra.redaction import Redactor
 from antumbra.redaction.names import is_credential, is_headers
-from antumbra.traces.conventions import CONTENT
+from antumbra.traces.conventions import CONTENT, CONTENT_EVENTS
 from antumbra.traces.fields import structured
 from antumbra.traces.messages import Message
 from antumbra.traces.raw import RawSpan, moment_of
-from antumbra.traces.reading import Reading
+from antumbra.traces.reading import AGENT, Reading
 from antumbra.traces.tree import Node
 from antumbra.values import Json, canonical
 
@@ -60,16 +60,18 @@ class Storing:
         if reading.kind == TOOL_CALL:
             return self.value(reading.input), self.value(reading.output)
         # Around a model call, a recorded value says more than the messages found in it.
-        is_call = reading.kind == LLM_CALL
-        messages = self.messages(reading.messages) if is_call or reading.input is None else None
-        replies = self.messages(reading.replies) if is_call or reading.output is None else None
+        is_call, is_agent = reading.kind == LLM_CALL, reading.kind == AGENT
+        messages = (
+            self.messages(reading.messages) if is_call or (is_agent and reading.input is None) else None
+        )
+        replies = self.messages(reading.replies) if is_call or (is_agent and reading.output is None) else None
         if replies and len(replies) == 1:
             replies = replies[0] if "tool_calls" in replies[0] else replies[0]["content"]
         return messages or self.value(reading.input), replies or self.value(reading.output)
 
     def _attributes(self, raw: RawSpan) -> dict[str, Json]:
         kept = self._named(raw.attributes)
-        if events := [event for event in raw.events if not event.name.startswith("gen_ai.")]:
+        if events := [event for event in raw.events if not event.name.startswith(CONTENT_EVENTS)]:
             kept["events"] = [
                 {"name": self.value(e.name), "attributes": self._named(e.attributes)} for e in events
             ]

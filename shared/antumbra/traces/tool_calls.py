@@ -1,6 +1,6 @@
 """Finds the tool calls: in tool spans, made whole from what the model asked for and was told."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from antumbra.model import LLM_CALL, TOOL_CALL
@@ -9,10 +9,13 @@ from antumbra.traces.messages import Message, tool_result
 from antumbra.traces.raw import RawSpan
 from antumbra.traces.reading import CHAIN, HANDOFF, Reading
 from antumbra.traces.tree import Node, in_start_order, nearest
-from antumbra.values import Json, as_text
+from antumbra.values import Json, as_text, canonical
 
 # Pydantic AI and smolagents have the model give its answer by calling a tool with such a name.
 ANSWER_TOOLS = ("final_result", "final_answer")
+
+# A call's name and arguments, and how many times the conversation has had them.
+_Key = tuple[tuple[str, bytes], int]
 
 
 @dataclass(eq=False, slots=True)
@@ -79,7 +82,17 @@ def _as_tool(node: Node) -> None:
     # Decorators record Python's own arguments.
     if isinstance(given, dict) and given.keys() - {"sanitize_inputs_outputs"} == {"args", "kwargs"}:
         positional, named = listing(given["args"]), mapping(given["kwargs"])
-        reading.input = [*positional, *([named] if named else [])] if positional else named
+        names = (
+            [*mapping(first(reading.schemas[0]["function"].get("parameters"), "properties"))]
+            if reading.schemas
+            else []
+        )
+        is_named = len(positional) <= len(names)
+        reading.input = (
+            dict(zip(names, positional, strict=False)) | named
+            if is_named
+            else [*positional, *([named] if named else [])]
+        )
     # LangChain records the ToolMessage, and ADK the function response, in place of the result.
     wrapped = mapping(first(reading.output, "data", "kwargs")) or mapping(reading.output)
     if "tool_call_id" in wrapped and "content" in wrapped:
@@ -101,8 +114,10 @@ def _claim(node: Node, waiting: dict[str, list[_Request]]) -> bool:
     request = next(by_id, None) or next(by_arguments, None) or next(by_turn, None)
     if request is not None:
         asked.remove(request)
-        # Positional arguments have no names but in the request.
-        if not isinstance(reading.input, dict):
+        # Only the request names positional arguments, and shows what is a library's wrapping around them.
+        if not isinstance(reading.input, dict) or (
+            request.arguments and request.arguments in reading.input.values()
+        ):
             reading.input = request.arguments
         if reading.output is None and reading.error is None:
             reading.output = request.result
@@ -114,52 +129,47 @@ def _claim(node: Node, waiting: dict[str, list[_Request]]) -> bool:
 def _requests(nodes: list[Node]) -> list[_Request]:
     """Every call that a model asked for in this trace, with the result that a later prompt shows."""
     requests: list[_Request] = []
-    known: dict[tuple[str, str, int], _Request] = {}
-    history: set[tuple[str, str, int]] | None = None
+    by_id: dict[str, _Request] = {}
+    # Some libraries give a call another id when it comes back in a prompt, and some give it none.
+    by_content: dict[_Key, _Request] = {}
+    missed_a_reply = False
     for node in nodes:
         if node.reading.kind != LLM_CALL:
             continue
-        messages = node.reading.messages + node.reading.replies
-        prompt = len(node.reading.messages)
-        if history is None:
-            # The calls in the first prompt belong to earlier turns.
-            history = {key for key, _, _ in _calls(node.reading.messages)}
-        turn = max((i for i, message in enumerate(messages[:prompt]) if message["role"] == "user"), default=0)
-        for key, position, result in _calls(messages):
-            request = known.get(key)
-            if position >= prompt or (request is None and position > turn and key not in history):
-                at_ns = (
-                    max(node.span.start_ns, node.span.end_ns)
-                    if position >= prompt
-                    else node.span.start_ns - 1
-                )
-                name, _, arguments = key[1].partition("\n")
-                request = known[key] = _Request(key[0], name, decoded(arguments), node, max(at_ns, 0))
-                requests.append(request)
-            if request is not None and request.result is None:
-                request.result = decoded(result)
+        prompt, span = node.reading.messages, node.span
+        question = max((i for i, message in enumerate(prompt) if message["role"] == "user"), default=-1)
+        repeats: Counter[tuple[str, bytes]] = Counter()
+        asked: list[_Request] = []
+        for position, message in enumerate(prompt + node.reading.replies):
+            is_reply = position >= len(prompt)
+            asked = [] if "tool_calls" in message else asked
+            for call in message.get("tool_calls", []):
+                name, arguments = call["function"]["name"], decoded(call["function"]["arguments"])
+                what = name, canonical(arguments)
+                repeats[what] += 1
+                key = what, repeats[what]
+                # Calls before the question belong to earlier turns.
+                if is_reply or (missed_a_reply and position > question and key not in by_content):
+                    at_ns = max(span.start_ns, span.end_ns) if is_reply else max(span.start_ns - 1, 0)
+                    requests.append(_Request(call["id"], name, arguments, node, at_ns))
+                    by_id[call["id"]] = by_content[key] = requests[-1]
+                asked.append(by_content.get(key) or _Request(call["id"], name, arguments, node, 0))
+            if message["role"] == "tool":
+                _answer(message, asked, by_id)
+        missed_a_reply = missed_a_reply or not node.reading.replies
     return requests
 
 
-def _calls(messages: list[Message]) -> list[tuple[tuple[str, str, int], int, Json]]:
-    """Each call's key, the index of its message and its result. Ids may be reused, so a key counts repeats."""
-    calls: list[tuple[tuple[str, str, int], int, Json]] = []
-    repeats: defaultdict[tuple[str, str], int] = defaultdict(int)
-    unanswered: list[int] = []
-    for position, message in enumerate(messages):
-        if "tool_calls" in message:
-            unanswered = []
-        for call in message.get("tool_calls", []):
-            function = call["function"]
-            what = call["id"], f"{function['name']}\n{function['arguments']}"
-            repeats[what] += 1
-            unanswered.append(len(calls))
-            calls.append(((*what, repeats[what]), position, None))
-        if message["role"] == "tool" and unanswered:
-            index = next((i for i in unanswered if calls[i][0][0] == message["tool_call_id"]), unanswered[0])
-            unanswered.remove(index)
-            calls[index] = (*calls[index][:2], message["content"])
-    return calls
+def _answer(message: Message, asked: list[_Request], by_id: dict[str, _Request]) -> None:
+    """A prompt that continues a stored conversation holds a result without its call."""
+    call_id = message["tool_call_id"]
+    request = next(
+        (r for r in asked if call_id in (r.call_id, r.name)), asked[0] if asked else by_id.get(call_id)
+    )
+    if request in asked:
+        asked.remove(request)
+    if request is not None and request.result is None:
+        request.result = decoded(message["content"])
 
 
 def _recovered(request: _Request, number: int) -> Node:

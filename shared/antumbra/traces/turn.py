@@ -4,7 +4,7 @@ import re
 
 from antumbra.chat import content_text, last_user_text
 from antumbra.model import LLM_CALL, TOOL_CALL
-from antumbra.traces.fields import decoded, first, listing, mapping, text
+from antumbra.traces.fields import decoded, first, is_broken_json, listing, mapping, text
 from antumbra.traces.messages import Message, said
 from antumbra.traces.reading import EMBEDDING, GUARDRAIL, RETRIEVAL, Reading
 from antumbra.traces.tool_calls import ANSWER_TOOLS
@@ -17,7 +17,7 @@ _REPR = re.compile(r"<[\w.]+ object|[A-Z]\w+\(\w+=|\w+=['\"\[]")
 
 
 class Turn:
-    """`calls` are the agent's own model calls: none made by a tool, a sub-agent inside one, or a guardrail."""
+    """`calls` are the agent's own model calls: none made inside a tool or a guardrail."""
 
     def __init__(self, nodes: list[Node]) -> None:
         aside = nearest(nodes, {node for node in nodes if node.reading.kind in _ASIDES})
@@ -62,7 +62,11 @@ class Turn:
                 continue
             # Graph states and the reprs of result objects hold much besides the answer.
             if isinstance(returned, str):
-                return spoken if spoken is not None and _REPR.match(returned) else returned
+                return (
+                    spoken
+                    if spoken is not None and (_REPR.match(returned) or is_broken_json(returned))
+                    else returned
+                )
             return spoken if isinstance(spoken, str) else returned
         return spoken
 
@@ -83,14 +87,18 @@ def _stated(reading: Reading) -> list[Message]:
     if last_user_text(reading.messages or None):
         return _up_to_question(reading.messages)
     given = reading.input
-    if isinstance(given, dict) and given.keys() == {"args", "kwargs"}:
-        given = next((item for item in listing(given["args"]) if isinstance(item, str)), given["kwargs"])
+    if isinstance(given, dict) and given.keys() <= {"args", "kwargs"}:
+        given = next(
+            (item for item in listing(given.get("args")) if isinstance(item, str)), given.get("kwargs")
+        )
     if pairs := [
         item for item in listing(first(given, "messages")) if isinstance(item, list) and len(item) == 2
     ]:
         given = pairs[-1][1]
     question = given if isinstance(given, str) else text(mapping(given), *_QUESTION, "messages")
-    return said("user", question) if question and not _REPR.match(question) else []
+    return (
+        said("user", question) if question and not (_REPR.match(question) or is_broken_json(question)) else []
+    )
 
 
 def _up_to_question(messages: list[Message]) -> list[Message]:

@@ -7,9 +7,9 @@ import msgspec
 import pytest
 
 from antumbra.chat import last_user_text
-from antumbra.redaction import Redactor
-from antumbra.traces import RawSpan, build_run, spans_in
+from antumbra.traces import RawSpan, spans_in
 from antumbra.traces.raw import optional_id
+from tests.antumbra_core.traces.making import run_of
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +28,9 @@ def traces(corpus):
     return found
 
 
-def run_of(spans):
-    return build_run("default", spans, Redactor(b"key"))
-
-
 def test_every_trace_matches_the_manifest(traces):
     for spans, expected in traces:
-        run = run_of(spans)
+        run = run_of(*spans)
         answer = run.output["customer_reply"] if isinstance(run.output, dict) else run.output
         got = {
             "spans": len(run.spans),
@@ -51,7 +47,7 @@ def test_every_trace_matches_the_manifest(traces):
 
 def test_every_agent_trace_is_complete_priced_and_replayable(traces):
     for spans, expected in traces:
-        run = run_of(spans)
+        run = run_of(*spans)
         assert (run.complete, run.error) == (True, None), expected["trace_id"]
         if expected["model_calls"]:
             assert run.replay_blockers == [], expected["trace_id"]
@@ -61,4 +57,4 @@ def test_every_agent_trace_is_complete_priced_and_replayable(traces):
 
 def test_the_order_of_arrival_makes_no_difference(traces):
     for spans, _ in traces:
-        assert run_of(spans) == run_of(spans[::-1])
+        assert run_of(*spans) == run_of(*spans[::-1])

@@ -1,19 +1,30 @@
 """One module for each convention. A span may follow several at once, and the first to give a field wins."""
 
 from antumbra.model import LLM_CALL, TOOL_CALL
-from antumbra.traces.conventions import adk, genai, langfuse, openinference, openllmetry, pydantic_ai, vercel
-from antumbra.traces.fields import first, listing, mapping, text
+from antumbra.traces.conventions import (
+    adk,
+    cloudwatch,
+    genai,
+    langfuse,
+    openinference,
+    openllmetry,
+    pydantic_ai,
+    vercel,
+)
+from antumbra.traces.fields import first, is_broken_json, listing, mapping, text
 from antumbra.traces.messages import messages_in, said, with_system
 from antumbra.traces.raw import RawSpan
 from antumbra.traces.reading import Reading
 from antumbra.traces.schemas import schemas_in
+from antumbra.values import Json
 
 # The specific ones come first: each also writes some of OpenTelemetry's own attributes, less fully.
-_CONVENTIONS = (vercel, adk, openinference, pydantic_ai, openllmetry, genai, langfuse)
+_CONVENTIONS = (vercel, adk, openinference, pydantic_ai, openllmetry, genai, langfuse, cloudwatch)
 _MARKS = tuple(mark for convention in _CONVENTIONS for mark in convention.MARKS)
 
-# The starts of the names of attributes whose content goes to a span's input and output, or to the run's tools.
+# Attributes that start so go to a span's input and output, or to the run's tools.
 CONTENT: tuple[str, ...] = tuple(name for convention in _CONVENTIONS for name in convention.CONTENT)
+CONTENT_EVENTS = (*genai.MARKS, *cloudwatch.MARKS)
 
 
 def read(span: RawSpan) -> Reading:
@@ -38,11 +49,20 @@ def _find_messages(reading: Reading) -> None:
     request, response = reading.input, reading.output
     reading.messages = reading.messages or messages_in(request)
     reading.replies = reading.replies or messages_in(response)
+    # With capture off, some libraries still record who spoke.
+    if not reading.messages and _is_outline(request):
+        reading.input = request = None
+    if not reading.replies and _is_outline(response):
+        reading.output = response = None
     if reading.kind != LLM_CALL:
         return
     prompt = request if isinstance(request, str) else text(request, "prompt", "input", "contents")
+    # What is left of a request or a response that was cut short is neither a prompt nor a reply.
+    prompt = None if is_broken_json(request) else prompt
     reading.messages = with_system(first(response, "instructions"), reading.messages or said("user", prompt))
-    if not reading.replies and not first(response, "choices", "object", "candidates"):
+    if not (
+        reading.replies or is_broken_json(response) or first(response, "choices", "object", "candidates")
+    ):
         reading.replies = said("assistant", first(response, "completion") or response)
     offered = (
         first(request, "tools") or first(mapping(request).get("config"), "tools") or first(response, "tools")
@@ -51,3 +71,7 @@ def _find_messages(reading: Reading) -> None:
     reading.schemas = reading.schemas or schemas_in(
         offered or [t for t in as_messages if first(t, "function")]
     )
+
+
+def _is_outline(value: Json) -> bool:
+    return any(first(item, "role") and "parts" in item for item in listing(value))

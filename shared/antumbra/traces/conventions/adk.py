@@ -12,7 +12,7 @@ from antumbra.values import Json
 _PREFIX = "gcp.vertex.agent."
 MARKS = (_PREFIX,)
 CONTENT = tuple(_PREFIX + name for name in ("llm_request", "llm_response", "tool_call_args", "tool_response"))
-_CAPTURE = "Set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true."
+_CAPTURE = "set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true"
 
 
 def read(span: RawSpan) -> Reading:

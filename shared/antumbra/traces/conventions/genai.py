@@ -19,8 +19,8 @@ CONTENT = (
     ),
 )
 _CAPTURE = (
-    "Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (true in older releases) "
-    "and OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental."
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (true in older releases) "
+    "and OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental"
 )
 _KINDS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "chat.completions"), LLM_CALL),
@@ -47,11 +47,13 @@ def read(span: RawSpan) -> Reading:
     operation = text(found, "gen_ai.operation.name")
     tool_name = text(found, "gen_ai.tool.name")
     messages, replies = from_events(span.events)
-    messages = messages_in(first(found, "gen_ai.input.messages", "gen_ai.prompt")) or messages
+    given = decoded(first(found, "gen_ai.input.messages", "gen_ai.prompt"))
+    returned = decoded(first(found, "gen_ai.output.messages", "gen_ai.completion"))
+    messages, replies = messages_in(given) or messages, messages_in(returned) or replies
     reading = Reading(
         kind=_KINDS.get(operation) if operation else TOOL_CALL if tool_name else None,
         messages=with_system(found.get("gen_ai.system_instructions"), messages),
-        replies=messages_in(first(found, "gen_ai.output.messages", "gen_ai.completion")) or replies,
+        replies=replies,
         schemas=schemas_in(found.get("gen_ai.tool.definitions")),
         model=text(found, "gen_ai.response.model", "gen_ai.request.model"),
         provider=text(found, "gen_ai.provider.name", "gen_ai.system"),
@@ -63,6 +65,10 @@ def read(span: RawSpan) -> Reading:
     )
     if reading.kind == TOOL_CALL:
         _read_tool(span, found, reading)
+    # What did not read as messages is kept as it is.
+    reading.fill(
+        Reading(input=None if messages else given or None, output=None if replies else returned or None)
+    )
     return reading
 
 

@@ -9,7 +9,7 @@ from antumbra.values import Json
 
 MARKS = ("langfuse.",)
 CONTENT = tuple(f"langfuse.{of}.{what}" for of in ("observation", "trace") for what in ("input", "output"))
-_CAPTURE = "Record inputs and outputs in Langfuse (capture_input, capture_output), and export whole traces."
+_CAPTURE = "record inputs and outputs in Langfuse (capture_input, capture_output), and export whole traces"
 _KINDS = {
     "generation": LLM_CALL,
     "tool": TOOL_CALL,
@@ -50,7 +50,7 @@ def read(span: RawSpan) -> Reading:
 
 
 def _usage(details: dict[str, Json]) -> Usage | None:
-    """Langfuse's `input` and `output` leave out whatever has a key of its own, such as `input_cached_tokens`."""
+    """`input` and `output` leave out whatever has a key of its own, such as `input_cached_tokens`."""
     counts = {name: figure for name in details if (figure := count(details, name)) is not None}
     given = count(counts, "input", "input_tokens", "prompt_tokens")
     returned = count(counts, "output", "output_tokens", "completion_tokens")

@@ -2,7 +2,7 @@
 
 from antumbra.model import LLM_CALL, TOOL_CALL
 from antumbra.traces.fields import amount, count, decoded, first, listing, mapping, nested, text
-from antumbra.traces.messages import Message, messages_in
+from antumbra.traces.messages import Message, messages_in, said
 from antumbra.traces.raw import RawSpan
 from antumbra.traces.reading import AGENT, CHAIN, EMBEDDING, GUARDRAIL, HANDOFF, RETRIEVAL, Reading, usage
 from antumbra.traces.schemas import schema, schemas_in
@@ -20,7 +20,7 @@ CONTENT = (
     *("input.value", "output.value", "llm.input_messages", "llm.output_messages", "llm.tools", "llm.prompts"),
     *("tool.parameters", "retrieval.documents", "embedding.embeddings", "llm.prompt_template.variables"),
 )
-_CAPTURE = "Unset the OPENINFERENCE_HIDE_* variables, and the hide_* options of OpenInference's TraceConfig."
+_CAPTURE = "unset the OPENINFERENCE_HIDE_* variables, and the hide_* options of OpenInference's TraceConfig"
 _HIDDEN = "__REDACTED__"
 _KINDS = {
     "LLM": LLM_CALL,
@@ -56,7 +56,10 @@ def read(span: RawSpan) -> Reading:
         metadata=metadata or None,
         capture=_CAPTURE if declared else None,
     )
-    if reading.kind == RETRIEVAL:
+    if reading.kind == LLM_CALL and not reading.messages:
+        prompt = next(iter(listing(nested(found, "llm.prompts"))), None)
+        reading.messages = said("user", text(first(prompt, "prompt"), "text") or prompt)
+    elif reading.kind == RETRIEVAL:
         reading.output = nested(found, "retrieval.documents") or reading.output
     elif reading.kind == TOOL_CALL:
         _read_tool(span, found, reading)
@@ -74,6 +77,12 @@ def _read_tool(span: RawSpan, found: dict[str, Json], reading: Reading) -> None:
         reading.kind = HANDOFF
     # Some instrumentations put the arguments under this name, and others the schema.
     parameters = mapping(found.get("tool.parameters"))
+    if (
+        parameters
+        and all(first(field, "type") for field in parameters.values())
+        and parameters != reading.input
+    ):
+        parameters = {"type": "object", "properties": parameters}
     if reading.tool_name and "properties" in parameters:
         reading.schemas = [schema(reading.tool_name, text(found, "tool.description"), parameters)]
 

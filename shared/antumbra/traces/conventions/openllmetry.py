@@ -47,7 +47,7 @@ def read(span: RawSpan) -> Reading:
         conversation_id=text(properties, "session_id", "conversation_id", "thread_id", "chat_id"),
         agent=name if kind == AGENT else None,
         metadata=properties or None,
-        capture="Set TRACELOOP_TRACE_CONTENT=true." if kind else None,
+        capture="set TRACELOOP_TRACE_CONTENT=true" if kind else None,
     )
 
 

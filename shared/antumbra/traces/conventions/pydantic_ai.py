@@ -31,5 +31,5 @@ def read(span: RawSpan) -> Reading:
         schemas=schemas_in(mapping(found.get("model_request_parameters")).get("function_tools")),
         cost=amount(found, "operation.cost") or None,
         agent=agent,
-        capture="Pass InstrumentationSettings(include_content=True) to Pydantic AI." if is_own else None,
+        capture="pass InstrumentationSettings(include_content=True) to Pydantic AI" if is_own else None,
     )

@@ -13,7 +13,7 @@ CONTENT = (
     *("ai.prompt", "ai.response.text", "ai.response.toolCalls", "ai.response.object", "ai.result."),
     *("ai.toolCall.args", "ai.toolCall.input", "ai.toolCall.result", "ai.toolCall.output", "ai.embedding"),
 )
-_CAPTURE = "Set recordInputs and recordOutputs to true in the AI SDK's experimental_telemetry."
+_CAPTURE = "set recordInputs and recordOutputs to true in the AI SDK's experimental_telemetry"
 
 
 def read(span: RawSpan) -> Reading:

@@ -25,7 +25,8 @@ def _read(document: Json) -> Decoded | None:
     if not isinstance(document, dict):
         return None
     for container in (otlp_json, jaeger, langfuse, flat):
-        if (found := container.read(document)) is not None:
+        found: Decoded | None = container.read(document)
+        if found is not None:
             return found
     # Query APIs wrap their answer: Jaeger and Langfuse in `data`, Tempo in `trace`, Jaeger v3 in `result`.
     for wrapper in ("data", "trace", "traces", "result"):

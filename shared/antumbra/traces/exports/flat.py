@@ -1,4 +1,4 @@
-"""Spans as plain objects: the Python and JavaScript console exporters, Phoenix, CloudWatch, evaluation kits."""
+"""Spans as plain objects: the SDKs' console exporters, Phoenix, CloudWatch, evaluation kits."""
 
 from antumbra.traces.exports.otlp_json import attributes_of, dropped_from, events_of, is_error
 from antumbra.traces.fields import amount, first, flattened, mapping, text
@@ -15,18 +15,16 @@ def read(document: dict[str, Json]) -> Decoded | None:
     spans = document.get("spans")
     spans = spans if isinstance(spans, list) else [document]
     trace_id = first(document, *_TRACE_ID)
-    if not any(_is_span(span, trace_id) for span in spans):
+    if "started_at" in document or not any(_is_span(span, trace_id) for span in spans):
         return None
     return read_each(((span, trace_id) for span in spans), _span)
 
 
 def _is_span(record: Json, trace_id: Json) -> bool:
-    # Chat logs and other records carry trace ids too, so an id alone does not make a span.
-    return bool(
-        isinstance(record, dict)
-        and all(_ids(record, trace_id))
-        and ("attributes" in record or ("name" in record and first(record, *_START)))
-    )
+    # Chat logs and stored runs carry trace ids too, so an id alone does not make a span.
+    if not isinstance(record, dict) or "messages" in record or not all(_ids(record, trace_id)):
+        return False
+    return bool("attributes" in record or ("name" in record and first(record, *_START)))
 
 
 def _ids(span: dict[str, Json], trace_id: Json) -> tuple[Json, Json]:

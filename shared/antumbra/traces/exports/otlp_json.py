@@ -65,7 +65,10 @@ def dropped_from(span: dict[str, Json]) -> int:
 
 def events_of(events: Json) -> list[RawEvent]:
     return [
-        RawEvent(text(event, "name", "event_name") or "", attributes_of(first(event, "attributes", "body")))
+        RawEvent(
+            text(event, "name", "event_name") or "",
+            attributes_of(first(event, "attributes")) | mapping(first(event, "body")),
+        )
         for event in listing(events)
     ]
 
