@@ -66,7 +66,7 @@ def _partly_hidden(text: str) -> bool:
 @lru_cache(maxsize=8192)
 def _classify(name: str, in_headers: bool) -> str | None:
     lowered = name.encode("ascii", "replace").decode().lower()
-    if not any(hint in lowered for hint in NAME_HINTS):
+    if not any(hint in lowered for hint in NAME_HINTS) or PLACEHOLDER.search(name):
         return None
     plain = re.sub(r"[^a-z0-9]", "", lowered)
     if plain in ("cookie", "cookies"):
