@@ -13,6 +13,8 @@ from antumbra.values import Json, is_too_deep, parse_json, too_deep
 
 # Shorter than common servers keep a connection, so that none is reused just as it closes.
 _LIMITS = httpx.Limits(keepalive_expiry=1.5)
+# 800 starts a second, which is more than httpx can serve.
+_TURNS, _TURN_SECONDS = 4, 0.005
 
 
 class Response(Struct, frozen=True):
@@ -44,8 +46,14 @@ class Client:
         if api_key:
             self._headers["authorization"] = f"Bearer {api_key.strip()}"
         self._tls = httpx.create_ssl_context()
+        self._turns = asyncio.Semaphore(_TURNS)
         self._all: list[httpx.AsyncClient] = []
         self._idle: list[httpx.AsyncClient] = []
+
+    async def take_turn(self) -> None:
+        """Spreads a burst out. Requests that start together stay in step, each waiting for all the others."""
+        async with self._turns:
+            await asyncio.sleep(_TURN_SECONDS)
 
     async def post(self, value: object) -> Response:
         """Raises `ConnectionError` if no answer came, and `InvalidInput` for one that is too large."""

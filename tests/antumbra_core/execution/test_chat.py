@@ -89,3 +89,8 @@ async def test_the_api_key_is_sent_and_never_stored(chat):
     assert server.headers[0]["authorization"] == "Bearer plain-marker"
     assert simulation.outcome == "inconclusive"
     assert b"marker" not in msgspec.json.encode([simulation, run])
+
+
+async def test_parameters_may_not_take_over_the_request(chat):
+    with pytest.raises(msgspec.ValidationError, match="may not set `stream`"):
+        await chat([], parameters={"stream": True})
