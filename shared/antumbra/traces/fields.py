@@ -21,6 +21,11 @@ def first(source: Json, *names: str) -> Json:
     return None
 
 
+def recorded(source: dict[str, Json], *names: str) -> Json:
+    """Like `first`, where empty text is a value too: a tool may return it."""
+    return next((source[name] for name in names if source.get(name) is not None), None)
+
+
 def text(source: Json, *names: str) -> str | None:
     value = first(source, *names)
     return str(value) if isinstance(value, str | int) else None

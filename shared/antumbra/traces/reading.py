@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from antumbra.traces.messages import Message
+from antumbra.traces.parts import Message
 from antumbra.values import Json
 
 AGENT = "agent"

@@ -5,7 +5,7 @@ from antumbra.redaction import Redactor
 from antumbra.redaction.names import is_credential, is_headers
 from antumbra.traces.conventions import CONTENT, CONTENT_EVENTS
 from antumbra.traces.fields import structured
-from antumbra.traces.messages import Message
+from antumbra.traces.parts import Message
 from antumbra.traces.raw import RawSpan, moment_of
 from antumbra.traces.reading import AGENT, Reading
 from antumbra.traces.tree import Node

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from antumbra.model import LLM_CALL, TOOL_CALL
 from antumbra.traces.fields import decoded, first, listing, mapping, structured, text
-from antumbra.traces.messages import Message, tool_result
+from antumbra.traces.parts import Message, tool_result
 from antumbra.traces.raw import RawSpan
 from antumbra.traces.reading import CHAIN, HANDOFF, Reading
 from antumbra.traces.tree import Node, in_start_order, nearest
@@ -13,6 +13,8 @@ from antumbra.values import Json, as_text, canonical
 
 # Pydantic AI and smolagents have the model give its answer by calling a tool with such a name.
 ANSWER_TOOLS = ("final_result", "final_answer")
+# Tools start in about the order asked, so a span's request is near the head of those waiting.
+_MOST_PARALLEL = 128
 
 # A call's name and arguments, and how many times the conversation has had them.
 _Key = tuple[tuple[str, bytes], int]
@@ -107,13 +109,14 @@ def _as_tool(node: Node) -> None:
 def _claim(node: Node, waiting: dict[str, list[_Request]]) -> bool:
     """Pair a tool span with the request for it, and take from that what the span lacks."""
     reading = node.reading
-    asked = waiting.get(reading.tool_name or "", [])
+    asked = waiting.get(reading.tool_name or "", [])[:_MOST_PARALLEL]
     by_id = (r for r in asked if r.call_id == reading.call_id)
-    by_arguments = (r for r in asked if r.arguments == reading.input)
+    by_arguments = (r for r in asked if _holds(reading.input, r.arguments))
     by_turn = (r for r in asked if r.by.span.start_ns <= node.span.start_ns)
-    request = next(by_id, None) or next(by_arguments, None) or next(by_turn, None)
+    exactly = (r for r in asked if r.arguments == reading.input)
+    request = next(by_id, None) or next(exactly, None) or next(by_arguments, None) or next(by_turn, None)
     if request is not None:
-        asked.remove(request)
+        waiting[request.name].remove(request)
         # Only the request names positional arguments, and shows what is a library's wrapping around them.
         if not isinstance(reading.input, dict) or (
             request.arguments and request.arguments in reading.input.values()
@@ -124,6 +127,13 @@ def _claim(node: Node, waiting: dict[str, list[_Request]]) -> bool:
     if reading.input is None and reading.output is not None:
         reading.input = {}
     return request is not None
+
+
+def _holds(given: Json, arguments: Json) -> bool:
+    """Whether a span's input is these arguments, perhaps wrapped or with defaults added."""
+    if not (arguments and isinstance(arguments, dict) and isinstance(given, dict)):
+        return bool(given == arguments)
+    return arguments in given.values() or arguments.items() <= given.items()
 
 
 def _requests(nodes: list[Node]) -> list[_Request]:

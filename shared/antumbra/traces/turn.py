@@ -5,7 +5,8 @@ import re
 from antumbra.chat import content_text, last_user_text
 from antumbra.model import LLM_CALL, TOOL_CALL
 from antumbra.traces.fields import decoded, first, is_broken_json, listing, mapping, text
-from antumbra.traces.messages import Message, said
+from antumbra.traces.messages import said, with_system
+from antumbra.traces.parts import Message
 from antumbra.traces.reading import EMBEDDING, GUARDRAIL, RETRIEVAL, Reading
 from antumbra.traces.tool_calls import ANSWER_TOOLS
 from antumbra.traces.tree import Node, nearest
@@ -43,9 +44,14 @@ class Turn:
         # The first call may be a router's or a classifier's, with the question inside a prompt of its own.
         for prompt in prompts:
             if last_user_text(prompt).strip() == question:
-                return prompt if prompt is prompts[0] else _up_to_question(prompt)
-        if prompts and question in last_user_text(prompts[0]) and len(stated) == 1:
-            return _up_to_question(prompts[0])[:-1] + stated
+                system = next((message["content"] for message in stated if message["role"] == "system"), None)
+                return with_system(system, prompt if prompt is prompts[0] else _up_to_question(prompt))
+        if (
+            prompts
+            and question in last_user_text(prompts[0])
+            and all(m["role"] == "system" for m in stated[:-1])
+        ):
+            return _up_to_question(prompts[0])[:-1] + stated[-1:]
         if prompts and not any(node.reading.messages for node in self.opening):
             is_quoted = any(question in as_text(message["content"]) for message in prompts[0])
             return stated if is_quoted else prompts[0]
@@ -96,9 +102,9 @@ def _stated(reading: Reading) -> list[Message]:
     ]:
         given = pairs[-1][1]
     question = given if isinstance(given, str) else text(mapping(given), *_QUESTION, "messages")
-    return (
-        said("user", question) if question and not (_REPR.match(question) or is_broken_json(question)) else []
-    )
+    if not question or _REPR.match(question) or is_broken_json(question):
+        return []
+    return with_system(first(given, "system"), said("user", question))
 
 
 def _up_to_question(messages: list[Message]) -> list[Message]:

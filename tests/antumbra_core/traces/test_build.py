@@ -60,6 +60,18 @@ def test_a_call_traced_at_two_levels_is_one_call_and_its_http_and_database_spans
     assert [step.kind for step in run.spans] == ["span", "tool_call", "http", "chain", "database"]
 
 
+def test_parallel_calls_that_start_out_of_order_keep_their_own_arguments():
+    other = {"id": "c2", "function": {"name": "get_order", "arguments": '{"id":"B2"}'}}
+    run = run_of(
+        root({"input.value": {"system": "Be brief.", "prompt": "Where is A1?"}}),
+        chat("a", "root", 1, [QUESTION], ASKS | {"tool_calls": [*ASKS["tool_calls"], other]}),
+        tool("t1", "root", 2, arguments={"input": {"id": "B2"}}, result="lost"),
+        tool("t2", "root", 3, arguments={"input": {"id": "A1"}}, result="sent"),
+    )
+    assert calls(run) == [("get_order", {"id": "B2"}, "lost"), ("get_order", {"id": "A1"}, "sent")]
+    assert run.input == [{"role": "system", "content": "Be brief."}, QUESTION]
+
+
 def test_a_failed_tool_keeps_its_error_and_does_not_fail_the_run():
     raised = [("exception", {"exception.message": "no such order"})]
     failed = tool("t", "root", 2, arguments={}, failed=True, events=raised)

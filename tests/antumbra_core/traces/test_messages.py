@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from antumbra.traces.messages import messages_in
@@ -12,6 +14,7 @@ def serialised(kind, **fields):
 
 DIALECTS = {
     "chat": [ASKS, RESULT],
+    "koog": [{"role": "tool", "content": json.dumps(ASKS["tool_calls"])}, RESULT],
     "responses": [
         {"type": "reasoning", "summary": []},
         {

@@ -2,7 +2,8 @@
 
 from antumbra.model import LLM_CALL, TOOL_CALL
 from antumbra.traces.fields import amount, count, decoded, first, listing, mapping, text
-from antumbra.traces.messages import Message, messages_in, said, tool_result, with_system
+from antumbra.traces.messages import messages_in, said, with_system
+from antumbra.traces.parts import Message, tool_result
 from antumbra.traces.raw import RawEvent, RawSpan
 from antumbra.traces.reading import AGENT, CHAIN, EMBEDDING, HANDOFF, RETRIEVAL, Reading, Usage, usage
 from antumbra.traces.schemas import schema, schemas_in

@@ -2,7 +2,8 @@
 
 from antumbra.model import LLM_CALL, TOOL_CALL
 from antumbra.traces.fields import amount, count, decoded, first, listing, mapping, nested, text
-from antumbra.traces.messages import Message, messages_in, said
+from antumbra.traces.messages import messages_in, said
+from antumbra.traces.parts import Message
 from antumbra.traces.raw import RawSpan
 from antumbra.traces.reading import AGENT, CHAIN, EMBEDDING, GUARDRAIL, HANDOFF, RETRIEVAL, Reading, usage
 from antumbra.traces.schemas import schema, schemas_in
@@ -97,7 +98,7 @@ def _messages(found: dict[str, Json], prefix: str) -> list[Message]:
             "name": message.get("function_call_name"),
             "arguments": message.get("function_call_arguments_json"),
         }
-        content = first(message, "content") or parts or None
+        content = first(message, "content") or parts or message.get("content")
         rewritten.append({"role": "assistant", **message, "content": content, "tool_calls": calls or [older]})
     return messages_in(rewritten)
 

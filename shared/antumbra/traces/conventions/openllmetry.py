@@ -1,8 +1,9 @@
 """OpenLLMetry (Traceloop): messages as indexed attributes, and decorated workflows, agents and tools."""
 
 from antumbra.model import LLM_CALL, TOOL_CALL
-from antumbra.traces.fields import decoded, first, listing, mapping, nested, text
-from antumbra.traces.messages import Message, messages_in
+from antumbra.traces.fields import decoded, first, listing, mapping, nested, recorded, text
+from antumbra.traces.messages import messages_in
+from antumbra.traces.parts import Message
 from antumbra.traces.raw import RawSpan
 from antumbra.traces.reading import AGENT, CHAIN, EMBEDDING, HANDOFF, RETRIEVAL, Reading
 from antumbra.traces.schemas import schemas_in
@@ -57,7 +58,7 @@ def _messages(found: dict[str, Json], prefix: str, role: str) -> list[Message]:
     return messages_in(
         [
             entry
-            | {"content": first(entry, "content", "user")}
+            | {"content": recorded(entry, "content", "user")}
             | ({"role": role} if entry.get("role") in (None, "unknown") else {})
             for entry in entries
         ]
