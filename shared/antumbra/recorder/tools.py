@@ -46,6 +46,11 @@ def tool(
     """
 
     def decorate(function: F) -> F:
+        if not callable(function) or not (name or hasattr(function, "__name__")):
+            raise TypeError(
+                f"`antumbra.tool` got a {type(function).__name__}: put it directly above the function, "
+                "below any framework's decorator, and pass a name as `name=`"
+            )
         signature = ToolSignature(function, name or function.__name__, ignore)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"the tool {signature.name!r} is a generator, and a recording holds one result")

@@ -231,5 +231,7 @@ def test_mistakes_in_decorating_are_named():
 
     with pytest.raises(TypeError, match="generator"):
         antumbra.tool(pages)
+    with pytest.raises(TypeError, match="directly above"):
+        antumbra.tool("refund")
     with pytest.raises(TypeError, match="'bd'"):
         antumbra.tool(ignore=["bd"])(lambda db: None)
