@@ -1,0 +1,1 @@
+"""The five workers and the command line. Private: users import `antumbra`."""

@@ -6,8 +6,11 @@ from msgspec import field
 
 from antumbra.config.candidates import CandidateConfig, ChatConfig
 from antumbra.config.ingest import IngestConfig
+from antumbra.config.keys import KeyConfig
 from antumbra.config.scoring import JudgeConfig, ScoringConfig
 from antumbra.config.section import Section
+from antumbra.config.storage import StorageConfig
+from antumbra.config.streams import StreamsConfig
 from antumbra.config.sweeps import SweepConfig
 from antumbra.config.tools import ToolsConfig
 from antumbra.errors import NotFound
@@ -18,7 +21,10 @@ __all__ = [
     "Config",
     "IngestConfig",
     "JudgeConfig",
+    "KeyConfig",
     "ScoringConfig",
+    "StorageConfig",
+    "StreamsConfig",
     "SweepConfig",
     "ToolsConfig",
 ]
@@ -31,6 +37,9 @@ class Config(Section, frozen=True, kw_only=True):
     judge: JudgeConfig | None = None
     sweeps: dict[str, SweepConfig] = {}
     ingest: IngestConfig = field(default_factory=IngestConfig)
+    streams: StreamsConfig = field(default_factory=StreamsConfig)
+    storage: StorageConfig = field(default_factory=StorageConfig)
+    keys: dict[str, KeyConfig] = {}
     # Where `module:function` names and relative paths are looked up: the folder of the file.
     folder: Path = field(default_factory=Path.cwd)
 

@@ -1,0 +1,76 @@
+"""The `antumbra` command. Each command imports its heavy parts late, so that all of them start quickly."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from antumbra.errors import AntumbraError
+from antumbra_services.cli import (
+    demo,
+    importing,
+    query,
+    regression,
+    replay,
+    report,
+    serve,
+    shadowing,
+    status,
+    upkeep,
+)
+from antumbra_services.cli.output import complain
+
+BAD_USAGE = 2
+
+app = typer.Typer(
+    name="antumbra",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+
+app.command(rich_help_panel="Run")(demo.demo)
+app.command(rich_help_panel="Run")(serve.up)
+app.command(rich_help_panel="Run")(serve.worker)
+app.command("import", rich_help_panel="Compare")(importing.import_files)
+app.command(rich_help_panel="Compare")(replay.replay)
+app.command(rich_help_panel="Compare")(report.report)
+app.command(rich_help_panel="Compare")(shadowing.pause)
+app.command(rich_help_panel="Compare")(shadowing.resume)
+regression.register(app)
+app.command(rich_help_panel="Operate")(status.status)
+app.command(rich_help_panel="Operate")(query.query)
+upkeep.register(app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"antumbra {version('antumbra')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """See what a new version of your agent would have done on real traffic, with nothing executed.
+
+    Clients find the server through ANTUMBRA_URL and ANTUMBRA_API_KEY.
+    Exit codes: 0 fine, 1 regressed, 2 bad usage, input or connection, 3 undecided.
+    """
+
+
+def main() -> None:
+    try:
+        app()
+    except (AntumbraError, OSError) as error:
+        complain(str(error))
+        sys.exit(BAD_USAGE)
+    except Exception:
+        # Python's own exit code, 1, would tell a CI job that the candidate regressed.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(BAD_USAGE)

@@ -1,0 +1,86 @@
+"""Printing for people. Recorded text is never read as markup or as terminal commands."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from antumbra.values import Json, as_text, shorten
+
+STYLES = {
+    "same": "green",
+    "better": "green",
+    "changed": "yellow",
+    "extra": "red",
+    "missing": "red",
+    "failed": "red",
+    "worse": "red",
+    "inconclusive": "magenta",
+}
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_UNWRAPPED = 10_000
+
+Piece = str | tuple[str, str]
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(file=stream, highlight=False, markup=False, width=None if stream.isatty() else _UNWRAPPED)
+
+
+def text(*pieces: Piece) -> Text:
+    """Each piece is text, or text and its style."""
+    pairs = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
+    return Text.assemble(*((_CONTROL.sub("\ufffd", words), style) for words, style in pairs))
+
+
+def say(*pieces: Piece, indent: int = 0) -> None:
+    console().print(Padding(text(*pieces), (0, 0, 0, indent), expand=False) if pieces else "")
+
+
+def heading(title: str) -> None:
+    say()
+    say((title, "bold"))
+
+
+def complain(message: str, label: str = "error") -> None:
+    console(stderr=True).print(text((f"{label}: ", "bold red" if label == "error" else "yellow"), message))
+
+
+def print_json(value: Json) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+def print_table(
+    columns: Sequence[str], rows: Iterable[Sequence[Piece]], *, right: Iterable[str] = (), indent: int = 2
+) -> None:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    numeric = set(right)
+    for column in columns:
+        table.add_column(text(column), justify="right" if column in numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(text, row))
+    console().print(Padding(table, (0, 0, 0, indent), expand=False))
+
+
+def styled(word: str) -> tuple[str, str]:
+    """An outcome, change or verdict in its colour."""
+    return word.replace("_", " "), STYLES.get(word, "dim")
+
+
+def one_line(value: Json, limit: int = 160) -> str:
+    return shorten(" ".join(as_text(value).split()), limit)
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "–" if value is None else format(value, form)

@@ -1,0 +1,129 @@
+"""`antumbra replay`."""
+
+import time
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from antumbra.chat import last_user_text
+from antumbra.errors import AntumbraError
+from antumbra.model import DEFAULT_PROJECT
+from antumbra.values import Json
+from antumbra_services.cli.client import Client, segment
+from antumbra_services.cli.options import AsJson, Project
+from antumbra_services.cli.output import count, heading, one_line, print_json, print_table, say, styled
+
+
+def replay(
+    operation_id: str,
+    candidate: Annotated[str, typer.Option(help="The candidate to run.")],
+    from_step: Annotated[int, typer.Option(help="Keep production's first N tool calls as history.")] = 0,
+    repeats: Annotated[int, typer.Option(help="Run it this many times, to see how often it recurs.")] = 1,
+    conversation: Annotated[
+        bool, typer.Option("--conversation", help="Replay every turn of the chat.")
+    ] = False,
+    wait_seconds: Annotated[float, typer.Option(help="How long to wait for each result.")] = 300,
+    project: Project = DEFAULT_PROJECT,
+    as_json: AsJson = False,
+) -> None:
+    """Replay one operation with a candidate, and print the difference."""
+    request = {"from_step": from_step, "repeats": repeats, "conversation": conversation}
+    with Client(project) as client:
+        simulations = run_replay(client, operation_id, candidate, wait_seconds, **request)
+        several = repeats > 1 or conversation
+        if as_json:
+            outcomes = Counter(simulation["outcome"] for simulation in simulations)
+            print_json({"outcomes": outcomes, "simulations": simulations} if several else simulations[0])
+        elif several:
+            _print_several(client, simulations)
+        else:
+            print_simulation(client, simulations[0])
+
+
+def run_replay(
+    client: Client, operation_id: str, candidate: str, wait_seconds: float, **more: Json
+) -> list[Json]:
+    queued = client.post("/v1/api/replays", {"operation_id": operation_id, "candidate": candidate, **more})
+    return [_wait_for(client, name, wait_seconds) for name in queued["simulation_execution_ids"]]
+
+
+def print_simulation(client: Client, simulation: Json) -> None:
+    production = client.get(f"/v1/api/traces/{segment(simulation['source_trace_id'])}")
+    title = f"{simulation['candidate']} on operation {simulation['operation_id']}: "
+    say((title, "bold"), styled(simulation["outcome"]))
+    if simulation["outcome"] in ("failed", "inconclusive"):
+        say(simulation["reason"], indent=2)
+    say(("Asked  ", "dim"), one_line(last_user_text(production["input"]), 300), indent=2)
+    if simulation["writes"]:
+        heading("Writes (none was executed)")
+        for write in simulation["writes"]:
+            arguments = write["production" if write["candidate"] is None else "candidate"]
+            say(styled(write["change"]), " ", _call(write | {"arguments": arguments}), indent=2)
+            for change in write["arguments"]:
+                before, after = (_value(change[side]) for side in ("production", "candidate"))
+                say(f"{change['path']}: ", (before, "cyan"), " → ", (after, "yellow"), indent=4)
+    if parting := simulation["first_divergence"]:
+        heading(f"They part at step {parting['step']}")
+        _print_sides(_call(parting["production"]), _call(parting["candidate"]))
+    if simulation["misses"]:
+        heading("Reads that the recording could not answer")
+        for miss in simulation["misses"]:
+            say(
+                _call(miss),
+                (f"  nearest: {_call(miss['nearest'])}" if miss["nearest"] else "", "dim"),
+                indent=2,
+            )
+    if stale := simulation["possibly_stale_reads"]:
+        say((f"{count(stale, 'read')} followed an intercepted write, and may be stale.", "yellow"), indent=2)
+    if simulation["answer_changed"]:
+        run = client.get(f"/v1/api/traces/{simulation['simulation_execution_id']}")
+        heading("Answer")
+        _print_sides(one_line(production["output"], 600), one_line(run["output"], 600))
+    say()
+    say((f"simulationExecutionId {simulation['simulation_execution_id']}", "dim"))
+
+
+def _print_several(client: Client, simulations: list[Json]) -> None:
+    outcomes = Counter(simulation["outcome"] for simulation in simulations)
+    tally = ", ".join(
+        f"{outcome} in {number} of {len(simulations)}" for outcome, number in outcomes.most_common()
+    )
+    say((f"{simulations[0]['candidate']}: {tally}", "bold"))
+    print_table(
+        ["operation", "simulation", "outcome", "why"],
+        (
+            [
+                s["operation_id"],
+                s["simulation_execution_id"],
+                styled(s["outcome"]),
+                one_line(s["reason"], 100),
+            ]
+            for s in simulations
+        ),
+    )
+    if differing := next((s for s in simulations if s["outcome"] != "same"), None):
+        say()
+        print_simulation(client, differing)
+
+
+def _wait_for(client: Client, simulation_id: str, seconds: float) -> Json:
+    give_up = time.monotonic() + seconds
+    while (simulation := client.get(f"/v1/api/simulations/{simulation_id}"))["status"] != "done":
+        if time.monotonic() > give_up:
+            raise AntumbraError(f"simulation {simulation_id} is still queued; is a replay worker running?")
+        time.sleep(0.05)
+    return simulation
+
+
+def _print_sides(production: str, candidate: str) -> None:
+    say(("production  ", "dim"), production, indent=2)
+    say(("candidate   ", "dim"), candidate, indent=2)
+
+
+def _call(call: Json) -> str:
+    return "(no more calls)" if call is None else f"{call['name']}({one_line(call['arguments'], 240)})"
+
+
+def _value(value: Json) -> str:
+    return "(absent)" if value is None else one_line([value], 240)[1:].removesuffix("]")

@@ -1,0 +1,115 @@
+"""`antumbra report`."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from antumbra.durations import parse_duration
+from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import beside_control, percent
+from antumbra.values import Json
+from antumbra_services.cli.client import Client, segment
+from antumbra_services.cli.options import AsJson, CandidateName, Project
+from antumbra_services.cli.output import (
+    Piece,
+    count,
+    figure,
+    heading,
+    one_line,
+    print_json,
+    print_table,
+    say,
+    styled,
+)
+
+
+def report(
+    name: CandidateName,
+    last: Annotated[str | None, typer.Option(help="Only recent simulations, such as 24h or 7d.")] = None,
+    project: Project = DEFAULT_PROJECT,
+    as_json: AsJson = False,
+) -> None:
+    """Set a candidate against production: its actions, then coverage, then scores."""
+    since = (datetime.now(UTC) - parse_duration(last)).isoformat() if last else None
+    with Client(project) as client:
+        content = client.get(f"/v1/api/candidates/{segment(name)}/report", since=since)
+    if as_json:
+        print_json(content)
+    else:
+        print_report(content)
+
+
+def print_report(report: Json) -> None:
+    say((report["summary"], "bold"))
+    if report["coverage"]["simulated"]:
+        _print_actions(report)
+    _print_coverage(report)
+    if report["scorers"]:
+        heading("Scores")
+        columns = ["scorer", "baseline", "n", "candidate", "n", "delta", "interval", "skipped", "verdict"]
+        print_table(columns, map(_scorer_row, report["scorers"]), right=columns[1:-1])
+
+
+def _print_actions(report: Json) -> None:
+    heading("Actions")
+    for tool in report["writes"]:
+        say((tool["summary"], "yellow" if tool["turns"] else "dim"), indent=2)
+        if rates := tool["control"]:
+            sentence = beside_control(tool["name"], rates["rate"], rates["control_rate"])
+            say(f"{sentence} (", styled(rates["verdict"]), ")", indent=4)
+    if not report["writes"]:
+        say("Neither side made a write in a conclusive simulation.", indent=2)
+    if report["answers_changed"]:
+        say((f"{count(report['answers_changed'], 'answer')} worded differently", "dim"), indent=2)
+
+
+def _print_coverage(report: Json) -> None:
+    coverage = report["coverage"]
+    heading("Coverage")
+    outcomes: list[Piece] = []
+    for outcome, number in report["outcomes"].items():
+        outcomes += [
+            ", " if outcomes else "",
+            (f"{number:,} {outcome}", styled(outcome)[1] if number else "dim"),
+        ]
+    simulated = f"{coverage['simulated']:,} of {count(coverage['production_runs'], 'operation')} simulated: "
+    say(simulated, *outcomes, indent=2)
+    if coverage["measured"] is not None and coverage["measured"] < 1:
+        say(f"{percent(coverage['measured'])} of the simulations could be measured", indent=2)
+    for reason, number in coverage["not_shadowed"].items():
+        say(f"{number:,} not shadowed: {reason}", indent=2)
+    for cause in report["causes"]:
+        say(f"{cause['count']:,} {cause['outcome']}: {one_line(cause['reason'])}", indent=2)
+    for miss in report["misses"]:
+        say(
+            f"{miss['name']}: {count(miss['count'], 'miss', 'misses')}. To answer one, add under [tools]:",
+            indent=2,
+        )
+        say((miss["config"], "cyan"), indent=4)
+    if report["possibly_stale"]:
+        say(
+            f"{report['possibly_stale']:,} read after an intercepted write, and may have seen stale data",
+            indent=2,
+        )
+    if report["cost"] is not None:
+        say(
+            f"${report['cost']:.4f} spent on the {count(report['costed'], 'simulation')} of known cost",
+            indent=2,
+        )
+
+
+def _scorer_row(row: Json) -> list[Piece]:
+    against = "" if row["baseline"] in ("production", "none") else f" (against {row['baseline']})"
+    interval = "–" if row["ci_low"] is None else f"{row['ci_low']:+.2f} to {row['ci_high']:+.2f}"
+    return [
+        row["scorer_id"] + against,
+        figure(row["baseline_mean"]),
+        f"{row['baseline_n']:,}",
+        figure(row["candidate_mean"]),
+        f"{row['candidate_n']:,}",
+        figure(row["delta"], "+.2f"),
+        interval,
+        f"{row['skipped']:,}",
+        styled(row["verdict"]),
+    ]

@@ -1,0 +1,116 @@
+"""`antumbra up` and `antumbra worker`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from antumbra.errors import InvalidInput
+from antumbra_services.cli.options import DEFAULT_PORT, ConfigFile
+from antumbra_services.cli.output import say
+
+if TYPE_CHECKING:
+    from antumbra_services.common.context import Context, Settings
+
+DEFAULT_DATA = Path(".antumbra")
+# Other roles take any free port, so that copies do not clash.
+_PORTS = {"sink": DEFAULT_PORT, "ingest": DEFAULT_PORT + 1}
+
+Data = Annotated[Path, typer.Option(envvar="ANTUMBRA_DATA", help="The folder of the database.")]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Redis = Annotated[
+    str | None, typer.Option("--redis", envvar="ANTUMBRA_REDIS_URL", help="redis://, rediss:// or unix://.")
+]
+Timeout = Annotated[float, typer.Option(min=1, help="The time limit of a scoring pass or a query.")]
+Quota = Annotated[
+    int | None, typer.Option(min=0, help="Runs and scores that a project may write in a minute.")
+]
+PublicUrl = Annotated[
+    str | None,
+    typer.Option(envvar="ANTUMBRA_PUBLIC_URL", help="Where HTTP candidates and people reach this process."),
+]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], typer.Option(envvar="ANTUMBRA_LOG_LEVEL")]
+
+
+def up(
+    config: ConfigFile = None,
+    data: Data = DEFAULT_DATA,
+    host: Host = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="0 takes any free port.")] = DEFAULT_PORT,
+    redis: Redis = None,
+    request_timeout_seconds: Timeout = 30,
+    quota_per_minute: Quota = None,
+    public_url: PublicUrl = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Run every worker, the API and the pages on one port. Starts a Redis unless given one."""
+    from antumbra_services.host.hosting import ROLES
+
+    settings = _settings(
+        config, data, host, port, redis, request_timeout_seconds, quota_per_minute, public_url
+    )
+    _serve(settings, ROLES, log_level)
+
+
+def worker(
+    role: Literal["ingest", "shadow", "replay", "scorer", "sink"],
+    config: ConfigFile = None,
+    data: Data = DEFAULT_DATA,
+    host: Host = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(help="Default: 8470 for sink, 8471 for ingest, else any.")
+    ] = None,
+    redis: Redis = None,
+    request_timeout_seconds: Timeout = 30,
+    quota_per_minute: Quota = None,
+    public_url: PublicUrl = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Run one role. Any number of copies may run, except of the sink."""
+    if redis is None:
+        raise InvalidInput("workers meet on Redis: pass --redis URL, or set ANTUMBRA_REDIS_URL")
+    port = _PORTS.get(role, 0) if port is None else port
+    settings = _settings(
+        config, data, host, port, redis, request_timeout_seconds, quota_per_minute, public_url
+    )
+    _serve(settings, [role], log_level)
+
+
+def _settings(
+    config: Path | None,
+    data: Path,
+    host: str,
+    port: int,
+    redis: str | None,
+    request_timeout_seconds: float,
+    quota_per_minute: int | None,
+    public_url: str | None,
+) -> "Settings":
+    from antumbra.config.loading import load_config
+    from antumbra_services.common.context import Settings
+
+    return Settings(
+        config=load_config(config),
+        data=data,
+        host=host,
+        port=port,
+        redis_url=redis,
+        request_timeout_seconds=request_timeout_seconds,
+        quota_per_minute=quota_per_minute,
+        public_url=public_url,
+    )
+
+
+def _serve(settings: "Settings", roles: Sequence[str], log_level: str) -> None:
+    from antumbra_services.common.logs import configure_logging
+    from antumbra_services.host.hosting import run
+
+    def announce(context: "Context") -> None:
+        subject = "Antumbra" if len(roles) > 1 else f"The {roles[0]} worker"
+        say(f"{subject} is ready at ", (context.url, "bold cyan"))
+        if settings.redis_url is None:
+            say(f"Events go to {context.url}/v1/events, or by XADD to {context.bus.url}")
+
+    configure_logging(log_level)
+    run(settings, roles, announce)

@@ -1,0 +1,68 @@
+"""`antumbra status`."""
+
+from collections import Counter
+
+from antumbra.model import DEFAULT_PROJECT
+from antumbra.values import Json
+from antumbra_services.cli.client import Client
+from antumbra_services.cli.options import AsJson, Project
+from antumbra_services.cli.output import count, heading, print_json, print_table, say
+
+
+def status(project: Project = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
+    """Show what is stored, and how far behind each worker is."""
+    with Client(project) as client:
+        state = client.get("/v1/api/status")
+    if as_json:
+        print_json(state)
+        return
+    say((f"Antumbra {state['version']}", "bold"), f" at {client.url}, project {state['project']}")
+    heading("Stored")
+    production = state["production"]
+    say(
+        f"{count(production['runs'], 'production run')} with {count(production['tool_calls'], 'tool call')}",
+        indent=2,
+    )
+    say(f"{count(state['simulations'], 'simulation')}, {count(state['scores'], 'score')}", indent=2)
+    print_replayability(production)
+    if others := [name for name in state["projects"] if name != state["project"]]:
+        say(f"Other projects: {', '.join(others)}", indent=2)
+    heading("Pipeline")
+    _print_backlog(state["backlog"])
+    say(f"{count(state['unsealed'], 'operation')} waiting for more events", indent=2)
+    say((count(state["dead_letters"], "dead letter"), "red" if state["dead_letters"] else ""), indent=2)
+    if state["candidates"]:
+        heading("Candidates")
+        print_table(["name", "shadowing", "spent today"], map(_candidate_row, state["candidates"]))
+
+
+def print_replayability(counts: Json) -> None:
+    if counts["incomplete"]:
+        say((f"{counts['incomplete']:,} incomplete", "yellow"), ": stored, and not shadowed", indent=2)
+    if counts["unreplayable"]:
+        say(f"{counts['replayable']:,} of {count(counts['runs'], 'run')} can be replayed", indent=2)
+    for cause in counts["unreplayable"]:
+        say((f"{cause['runs']:,} cannot", "yellow"), f": {cause['reason']}", indent=4)
+        say(f"To mend it: {cause['remedy']}", indent=6)
+
+
+def _print_backlog(backlog: list[Json]) -> None:
+    lag: Counter[str] = Counter()
+    pending: Counter[str] = Counter()
+    for row in backlog:
+        lag[row["group"]] += row["lag"] or 0
+        pending[row["group"]] += row["pending"]
+    unknown = {row["group"] for row in backlog if row["lag"] is None}
+    rows = [(name, "unknown" if name in unknown else f"{lag[name]:,}", f"{pending[name]:,}") for name in lag]
+    print_table(["worker", "lag", "in progress"], rows, right=["lag", "in progress"])
+
+
+def _candidate_row(candidate: Json) -> list[str]:
+    share = f"{candidate['shadow'] * 100:g}% of conversations" if candidate["shadow"] else "off"
+    spent = "no known cost" if candidate["spent_today"] is None else f"${candidate['spent_today']:.2f}"
+    cap = f", cap ${candidate['max_cost_per_day']:g}" if candidate["max_cost_per_day"] else ""
+    return [
+        candidate["name"] + " (control)" * candidate["control"],
+        "paused" if candidate["paused"] else share,
+        spent + cap,
+    ]

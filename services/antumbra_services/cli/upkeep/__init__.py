@@ -1,0 +1,7 @@
+"""The commands that keep an installation healthy."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""What the workers share beyond the library: settings, logging, HTTP plumbing and running jobs."""

@@ -1,0 +1,49 @@
+"""What stops live shadowing without a restart: a pause, a spend cap and a rate cap."""
+
+from datetime import UTC, datetime
+
+from antumbra.config import CandidateConfig
+from antumbra.streams.allowance import Allowance
+from antumbra.streams.bus import Bus
+
+_PAUSED = "antumbra:paused"
+_KEEP_SPEND_SECONDS = 3 * 86_400
+
+
+class Brakes:
+    """The brakes of one candidate. Their state is in Redis, so every shadow worker obeys them."""
+
+    def __init__(self, bus: Bus, name: str, candidate: CandidateConfig) -> None:
+        self._redis = bus.redis
+        self._name = name
+        self._cap = candidate.max_cost_per_day
+        self._rate = Allowance(bus, "rate", candidate.max_per_minute) if candidate.max_per_minute else None
+
+    async def reason_to_stop(self) -> str | None:
+        """None lets one simulation through, and counts it against the rate."""
+        if await self.is_paused():
+            return "paused"
+        if self._cap is not None and (await self.spent_today() or 0) >= self._cap:
+            return "spend cap"
+        if self._rate is not None and not (await self._rate.take(self._name, 1)).granted:
+            return "rate cap"
+        return None
+
+    async def is_paused(self) -> bool:
+        return bool(await self._redis.sismember(_PAUSED, self._name))
+
+    async def set_paused(self, paused: bool) -> None:
+        await (self._redis.sadd if paused else self._redis.srem)(_PAUSED, self._name)
+
+    async def spent_today(self) -> float | None:
+        """None until a simulation of this UTC day has had a known cost."""
+        spent = await self._redis.get(self._spend_key())
+        return None if spent is None else float(spent)
+
+    async def spend(self, cost: float) -> None:
+        key = self._spend_key()
+        await self._redis.incrbyfloat(key, cost)
+        await self._redis.expire(key, _KEEP_SPEND_SECONDS)
+
+    def _spend_key(self) -> str:
+        return f"antumbra:spend:{self._name}:{datetime.now(UTC):%Y-%m-%d}"

@@ -1,0 +1,182 @@
+"""`POST /v1/events` and `POST /v1/traces`: they only append to the audit stream."""
+
+import asyncio
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from litestar import Response, post
+from litestar.exceptions import HTTPException
+from msgspec import Struct
+
+from antumbra.errors import Backpressure, InvalidInput
+from antumbra.events.intake import read_event
+from antumbra.events.schema import MAX_EVENT_BYTES
+from antumbra.model import DEFAULT_PROJECT, ProjectName
+from antumbra.redaction import Redactor
+from antumbra.streams.bus import Argument
+from antumbra.streams.messages import Message, encode
+from antumbra.streams.names import AUDIT
+from antumbra.traces import RawSpan, decode_otlp, is_own_telemetry
+from antumbra_services.common.context import Context
+from antumbra_services.common.splitting import split_events
+from antumbra_services.common.web import MAX_BODY_BYTES, AnyRequest, error_response
+
+_PROTOBUF = "application/x-protobuf"
+_JSON = "application/json"
+# A larger body is decoded off the event loop.
+_INLINE_BYTES = 256 * 1024
+
+
+class Rejection(Struct):
+    index: int
+    reason: str
+
+
+class Receipt(Struct):
+    accepted: int
+    rejected: list[Rejection]
+
+
+class SpanBatch(Message, frozen=True, kw_only=True):
+    """Spans of one trace, in the `spans` field of an audit entry."""
+
+    project: ProjectName
+    spans: list[RawSpan]
+
+
+@post("/v1/events", status_code=202, summary="Send audit events, as a JSON array or JSON lines")
+async def post_events(request: AnyRequest, context: Context, project: str, shadow: bool = True) -> Receipt:
+    body = await _body(request)
+    if len(body) > _INLINE_BYTES:
+        events, projects, rejected = await asyncio.to_thread(_read_events, body, project, context.redactor)
+    else:
+        events, projects, rejected = _read_events(body, project, context.redactor)
+    await _admit(context, projects)
+    await context.bus.append(AUDIT, ({"event": event, "clean": 1, **_flags(shadow)} for event in events))
+    return Receipt(len(events), rejected)
+
+
+def _otlp_error(request: AnyRequest, error: Exception) -> Response[Any]:
+    """OTLP asks for a `google.rpc.Status`, in the encoding of the request."""
+    response = error_response(request, error)
+    message = response.content["error"]
+    content: object = {"message": message, "error": message}
+    media_type = _PROTOBUF if request.content_type[0].lower() == _PROTOBUF else _JSON
+    if media_type == _PROTOBUF:
+        from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+
+        content = Status(message=message).SerializeToString()
+    return Response(
+        content, status_code=response.status_code, headers=response.headers, media_type=media_type
+    )
+
+
+@post(
+    "/v1/traces",
+    status_code=200,
+    summary="Send spans, as OTLP/HTTP in protobuf or JSON",
+    exception_handlers={Exception: _otlp_error},
+)
+async def post_traces(request: AnyRequest, context: Context, project: str) -> Response[bytes]:
+    media_type = request.content_type[0].lower()
+    if media_type not in (_PROTOBUF, _JSON):
+        raise HTTPException(f"Content-Type must be {_PROTOBUF} or {_JSON}", status_code=415)
+    body = await _body(request)
+    spans, reasons = await asyncio.to_thread(decode_otlp, body, protobuf=media_type == _PROTOBUF)
+    reasons += await accept_spans(context, project, spans, shadow=True)
+    return Response(_export_response(reasons, media_type), media_type=media_type)
+
+
+async def accept_spans(
+    context: Context, project: str, spans: Iterable[RawSpan], *, shadow: bool
+) -> list[str]:
+    """Returns a reason for each span that was refused."""
+    await _admit(context, [project])
+    traces: defaultdict[str, list[RawSpan]] = defaultdict(list)
+    reasons = []
+    for span in spans:
+        if len(encode(span)) > MAX_EVENT_BYTES:
+            reasons.append(f"span {span.span_id} is larger than the limit of 8 MiB")
+        elif not is_own_telemetry(span):
+            traces[span.trace_id].append(span)
+    batches = (SpanBatch(project=project, spans=spans) for spans in traces.values())
+    await context.bus.append(AUDIT, ({"spans": encode(batch), **_flags(shadow)} for batch in batches))
+    return reasons
+
+
+def _read_events(
+    body: bytes, project: str, redactor: Redactor
+) -> tuple[list[bytes], set[str], list[Rejection]]:
+    """Redacting here keeps credentials out of Redis and its append-only file."""
+    events, projects, rejected = [], set(), []
+    for index, data in enumerate(split_events(body)):
+        try:
+            event = read_event(data, redactor)
+        except InvalidInput as error:
+            rejected.append(Rejection(index, redactor.text(str(error))))
+            continue
+        if event.project == DEFAULT_PROJECT:
+            event.project = project
+        projects.add(event.project)
+        events.append(encode(event))
+    return events, projects, rejected
+
+
+async def _admit(context: Context, projects: Iterable[str]) -> None:
+    if (quota := context.quota) is None:
+        return
+    for project in projects:
+        grant = await quota.take(project, 0)
+        if not grant.left:
+            message = f"project {project!r} has used its quota of {quota.per_minute} records a minute"
+            raise Backpressure(message, grant.renews_in_seconds)
+
+
+async def _body(request: AnyRequest) -> bytes:
+    body = await request.body()
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "deflate"):
+        raise HTTPException("Content-Encoding must be gzip or deflate", status_code=415)
+    return await asyncio.to_thread(_unpack, body)
+
+
+def _unpack(body: bytes) -> bytes:
+    unpacked = bytearray()
+    while body:  # A gzip body may hold several members.
+        member = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        try:
+            unpacked += member.decompress(body, MAX_BODY_BYTES + 1 - len(unpacked))
+        except zlib.error as error:
+            raise InvalidInput(f"the body is not valid gzip: {error}") from None
+        if len(unpacked) > MAX_BODY_BYTES:
+            raise HTTPException("the body unpacks to more than the limit of 64 MiB", status_code=413)
+        if not member.eof:
+            raise InvalidInput("the compressed body is cut short")
+        body = member.unused_data
+    return bytes(unpacked)
+
+
+def _flags(shadow: bool) -> dict[str, Argument]:
+    return {} if shadow else {"shadow": 0}
+
+
+def _export_response(reasons: list[str], media_type: str) -> bytes:
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    message = "; ".join(list(dict.fromkeys(reasons))[:5])
+    if media_type == _JSON:
+        partial = {"partialSuccess": {"rejectedSpans": str(len(reasons)), "errorMessage": message}}
+        return msgspec.json.encode(partial if reasons else {})
+    response = ExportTraceServiceResponse()
+    if reasons:
+        response.partial_success.rejected_spans = len(reasons)
+        response.partial_success.error_message = message
+    return bytes(response.SerializeToString())
+
+
+ROUTES = [post_events, post_traces]

@@ -1,0 +1,90 @@
+"""Takes jobs off their queues and runs them. Shadow and replay differ only in what they let through."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime
+
+import structlog
+from msgspec.structs import replace
+
+from antumbra.execution import Executor
+from antumbra.model import Mode, Run, Simulation
+from antumbra.streams import names
+from antumbra.streams.bus import outlast
+from antumbra.streams.messages import CandidateRun, Job
+from antumbra.streams.periodic import together
+from antumbra_services.common.context import Context, Service
+
+log = structlog.get_logger()
+
+
+class JobRunner:
+    def __init__(self, context: Context, role: str) -> None:
+        self._context = context
+        self._role = role
+        self._path = f"/v1/gateway/{role}"
+        self._executor = Executor(context.config, context.redaction_key, context.url + self._path)
+
+    @asynccontextmanager
+    async def serving(
+        self, modes: Sequence[Mode], handle: Callable[[Job], Awaitable[object]]
+    ) -> AsyncIterator[Service]:
+        """Call `handle` for each job of these modes that has no result yet."""
+
+        async def on_jobs(jobs: list[Job]) -> None:
+            for job in jobs:
+                simulation = job.simulation
+                with structlog.contextvars.bound_contextvars(
+                    operation_id=simulation.operation_id,
+                    simulation_execution_id=simulation.simulation_execution_id,
+                    candidate=simulation.candidate,
+                ):
+                    if not await self._context.bus.was_published(_result_name(simulation)):
+                        await handle(job)
+
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._executor.aclose)
+            consumers = [
+                self._context.consumer(
+                    names.jobs(mode, name),
+                    self._role,
+                    Job,
+                    on_jobs,
+                    concurrency=candidate.concurrency,
+                    abandon=self.abandon,
+                )
+                for name, candidate in self._context.config.candidates.items()
+                for mode in modes
+            ]
+            await stack.enter_async_context(together(consumers))
+            yield Service(mounts={f"{self._path}/": self._executor.asgi})
+
+    async def run(self, job: Job) -> Run:
+        simulation, run = await self._executor.run(job.simulation, job.recording, job.earlier)
+        if simulation.conclusive and not job.recording.complete:
+            reason = "the recording is incomplete, so some of production's calls may be unknown"
+            simulation = replace(simulation, outcome="inconclusive", reason=reason)
+        await self._publish(simulation, run)
+        log.info("simulation done", mode=simulation.mode, outcome=simulation.outcome)
+        return run
+
+    async def abandon(self, job: Job, reason: str) -> None:
+        """End a job that cannot be run, so that nobody waits for it. The candidate is not to blame."""
+        simulation = replace(
+            job.simulation,
+            status="done",
+            finished_at=datetime.now(UTC),
+            outcome="inconclusive",
+            reason=f"not run: {reason}",
+        )
+        await self._publish(simulation, None)
+
+    async def _publish(self, simulation: Simulation, run: Run | None) -> None:
+        # Only the publishing is repeated in an outage, not the candidate's costly work.
+        result = CandidateRun(simulation=simulation, run=run)
+        bus = self._context.bus
+        await outlast(lambda: bus.publish_once(names.CANDIDATE_RUNS, result, _result_name(simulation)))
+
+
+def _result_name(simulation: Simulation) -> str:
+    return f"result:{simulation.simulation_execution_id}"

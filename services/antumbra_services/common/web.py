@@ -1,0 +1,103 @@
+"""One HTTP application for whichever workers a process hosts."""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import structlog
+from litestar import Litestar, Request, Response, get
+from litestar.di import Provide
+from litestar.exceptions import HTTPException
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.params import Parameter
+from litestar.types import ASGIApp, Receive, Scope, Send
+
+from antumbra.errors import AntumbraError, Backpressure, Conflict, NotFound
+from antumbra.model import DEFAULT_PROJECT
+from antumbra.streams.bus import is_outage
+from antumbra_services.common.context import Context, Service
+
+MAX_BODY_BYTES = 64 * 1024 * 1024
+
+AnyRequest = Request[Any, Any, Any]
+
+log = structlog.get_logger()
+
+
+def build_app(context: Context, services: Sequence[Service]) -> ASGIApp:
+    @get("/healthz", summary="The process is alive")
+    async def healthz() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @get("/readyz", summary="Events are accepted and queries answered")
+    async def readyz() -> Response[dict[str, str]]:
+        try:
+            async with asyncio.timeout(3):
+                await context.bus.redis.ping()
+                for service in services:
+                    if service.check_ready is not None:
+                        await service.check_ready()
+        except Exception as error:
+            return Response({"error": f"not ready: {str(error) or type(error).__name__}"}, status_code=503)
+        return Response({"status": "ready"})
+
+    shared = {"context": context} | {k: v for service in services for k, v in service.dependencies.items()}
+    app = Litestar(
+        # Ingest and the sink both serve intake.
+        [healthz, readyz, *dict.fromkeys(route for service in services for route in service.routes)],
+        dependencies={
+            "project": Provide(_project, sync_to_thread=False),
+            **{name: Provide(_constant(value), sync_to_thread=False) for name, value in shared.items()},
+        },
+        exception_handlers={Exception: error_response},
+        request_max_body_size=MAX_BODY_BYTES,
+        logging_config=None,
+        openapi_config=OpenAPIConfig(
+            "Antumbra", version("antumbra"), path="/", render_plugins=[JsonRenderPlugin()]
+        ),
+    )
+    mounts = {prefix: mounted for service in services for prefix, mounted in service.mounts.items()}
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        target = next((m for prefix, m in mounts.items() if scope["path"].startswith(prefix)), app)
+        await target(scope, receive, send)
+
+    return dispatch
+
+
+def describe_error(error: Exception) -> tuple[int, str]:
+    """The status and the message that a caller gets."""
+    if isinstance(error, AntumbraError):
+        return {NotFound: 404, Conflict: 409, Backpressure: 429}.get(type(error), 400), str(error)
+    if isinstance(error, HTTPException) and error.status_code < 500:
+        causes = [f"{e.get('key')}: {e.get('message')}" for e in error.extra or [] if isinstance(e, dict)]
+        if error.status_code == 413 and not error.detail.startswith("the "):
+            return 413, "the request body is larger than the limit of 64 MiB"
+        return error.status_code, "; ".join(causes) or error.detail
+    if is_outage(error):
+        return 503, "Redis is unavailable; send the request again"
+    log.error("request failed", exc_info=error)
+    return 500, "internal error; the server's log has the cause"
+
+
+def error_response(_request: AnyRequest, error: Exception) -> Response[dict[str, str]]:
+    status, message = describe_error(error)
+    wait = error.retry_after_seconds if isinstance(error, Backpressure) else 1
+    headers = {"Retry-After": str(max(1, math.ceil(wait)))} if status in (429, 503) else {}
+    return Response({"error": message}, status_code=status, headers=headers)
+
+
+def _project(
+    project_name: Annotated[str, Parameter(query="project", min_length=1, max_length=128)] = DEFAULT_PROJECT,
+) -> str:
+    return project_name
+
+
+def _constant(value: object) -> Callable[[], object]:
+    def provide() -> object:
+        return value
+
+    return provide

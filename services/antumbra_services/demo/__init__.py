@@ -1,0 +1,1 @@
+"""The demo: a small production agent, and candidates for its next release."""

@@ -1,0 +1,1 @@
+"""The process that hosts workers: its Redis, its port and its signals."""

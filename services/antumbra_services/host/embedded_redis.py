@@ -1,0 +1,108 @@
+"""The Redis that `antumbra up` starts when it is given none."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from antumbra.errors import AntumbraError, Conflict
+
+_LONGEST_SOCKET_PATH = 100
+_IN_MEMORY = (
+    "No redis-server found: using an in-memory stand-in, so queued work is lost on exit. "
+    "Install Redis with `apt install redis-server` or `brew install redis`."
+)
+
+# The shell stops Redis when our end of its input closes, so Redis never outlives us, even after SIGKILL.
+_TETHER = 'exec 3<&0; "$@" </dev/null & pid=$!; (read -r _ <&3; kill $pid) >/dev/null 2>&1 & wait $pid'
+
+
+@asynccontextmanager
+async def embedded_redis(data: Path) -> AsyncIterator[str]:
+    """Yields its URL."""
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if program is None:
+        print(_IN_MEMORY, file=sys.stderr)
+        with in_memory_redis() as url:
+            yield url
+        return
+    folder = data.resolve() / "redis"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _socket_path(folder) as socket:
+        server = await _start(program, folder, socket)
+        try:
+            await _wait_for(server, socket, folder)
+            yield f"unix://{quote(str(socket))}"
+        finally:
+            await asyncio.to_thread(server.communicate)
+
+
+@contextmanager
+def in_memory_redis() -> Iterator[str]:
+    from fakeredis import TcpFakeServer
+
+    server = TcpFakeServer(("127.0.0.1", 0))
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    try:
+        yield f"redis://127.0.0.1:{server.server_address[1]}"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+async def _start(program: str, folder: Path, socket: Path) -> subprocess.Popen[bytes]:
+    # Redis inherits the lock, so a new one waits until an earlier one has closed the append-only file.
+    with (folder / "lock").open("w") as lock:
+        for _ in range(60):
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(0.05)
+        else:
+            raise Conflict(f"another Antumbra is using {folder.parent}; stop it, or pass another --data")
+        socket.unlink(missing_ok=True)
+        options = {
+            "port": 0,
+            "unixsocket": socket,
+            "unixsocketperm": 600,
+            "dir": folder,
+            "logfile": folder / "redis.log",
+            "appendonly": "yes",
+            "save": "",
+            "maxmemory-policy": "noeviction",
+        }
+        flags = [text for name, value in options.items() for text in (f"--{name}", str(value))]
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _TETHER, "sh", program, *flags],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[lock.fileno()],
+            # Ctrl-C must reach the workers first, which need Redis to stop cleanly.
+            start_new_session=True,
+        )
+
+
+async def _wait_for(server: subprocess.Popen[bytes], socket: Path, folder: Path) -> None:
+    while not socket.exists():
+        if server.poll() is not None:
+            raise AntumbraError(f"Redis did not start; see {folder / 'redis.log'}")
+        await asyncio.sleep(0.01)
+
+
+@contextmanager
+def _socket_path(folder: Path) -> Iterator[Path]:
+    if len(os.fsencode(folder / "redis.sock")) <= _LONGEST_SOCKET_PATH:
+        yield folder / "redis.sock"
+    else:
+        with tempfile.TemporaryDirectory(prefix="antumbra-") as short:
+            yield Path(short) / "redis.sock"

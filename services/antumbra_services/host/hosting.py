@@ -1,0 +1,132 @@
+"""Starts a set of workers in this process, and stops them in the right order."""
+
+import asyncio
+import os
+import secrets
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from importlib import import_module
+
+import structlog
+import uvloop
+from redis.exceptions import AuthenticationError
+
+from antumbra.errors import InvalidInput
+from antumbra.streams.bus import Bus, outlast
+from antumbra_services.common.context import Context, Service, Settings
+from antumbra_services.common.web import build_app
+from antumbra_services.host.embedded_redis import embedded_redis
+from antumbra_services.host.listening import bind, listening, url_of
+
+# Downstream first, so that each stops after those that feed it.
+ROLES = ("sink", "scorer", "replay", "shadow", "ingest")
+
+_REDACTION_KEY = "antumbra:redaction-key"
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def hosted(settings: Settings, roles: Sequence[str]) -> AsyncIterator[Context]:
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(bind(settings.host, settings.port, shared=list(roles) == ["ingest"]))
+        redis_url = settings.redis_url or await stack.enter_async_context(embedded_redis(settings.data))
+        bus = _connect(redis_url, settings)
+        stack.push_async_callback(bus.aclose)
+        key = await outlast(lambda: _redaction_key(bus, settings))
+        url = (settings.public_url or url_of(listener)).rstrip("/")
+        context = Context(settings=settings, bus=bus, redaction_key=key, url=url)
+        # The port closes last: candidates that are finishing still need their gateway.
+        port = await stack.enter_async_context(AsyncExitStack())
+        services: list[Service] = []
+        for role in roles:
+            worker = import_module(f"antumbra_services.{role}.worker")
+            services.append(await stack.enter_async_context(worker.serve(context)))
+        await port.enter_async_context(listening(build_app(context, services), listener))
+        log.info("started", roles=list(roles), url=url)
+        yield context
+
+
+def run(settings: Settings, roles: Sequence[str], on_ready: Callable[[Context], None]) -> None:
+    """Serve until SIGTERM or Ctrl-C."""
+
+    async def main() -> None:
+        task = asyncio.create_task(_serve(settings, roles, on_ready))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        with suppress(asyncio.CancelledError):
+            await task
+
+    uvloop.run(main())
+
+
+@contextmanager
+def in_background(settings: Settings) -> Iterator[Context]:
+    """The whole pipeline on a thread, for commands that bring their own."""
+    started: Future[tuple[Context, Callable[[], object]]] = Future()
+
+    async def main() -> None:
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.call_soon_threadsafe(task.cancel)
+
+        task = asyncio.create_task(
+            _serve(settings, ROLES, lambda context: started.set_result((context, stop)))
+        )
+        try:
+            await task
+        except asyncio.CancelledError:
+            pass
+        except Exception as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+
+    thread = threading.Thread(target=lambda: uvloop.run(main()), name="antumbra", daemon=True)
+    thread.start()
+    context, stop = started.result()
+    try:
+        yield context
+    finally:
+        stop()
+        thread.join()
+
+
+async def _serve(settings: Settings, roles: Sequence[str], on_ready: Callable[[Context], None]) -> None:
+    async with hosted(settings, roles) as context:
+        on_ready(context)
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+
+def _connect(url: str, settings: Settings) -> Bus:
+    try:
+        return Bus(url, settings.config.streams.lease_seconds)
+    except ValueError as error:
+        raise InvalidInput(f"--redis: {error}") from None
+
+
+async def _redaction_key(bus: Bus, settings: Settings) -> bytes:
+    """One key for all workers, so that a secret has the same placeholder wherever it is met."""
+    try:
+        await bus.redis.ping()
+    except AuthenticationError as error:
+        raise InvalidInput(f"Redis refused the credentials in --redis: {error}") from None
+    if given := os.environ.get("ANTUMBRA_REDACTION_KEY"):
+        return given.encode()
+    proposal = secrets.token_hex(32)
+    if settings.redis_url is None:  # The stand-in forgets everything, so the data folder keeps the key.
+        file = settings.data / "redaction.key"
+        if not file.exists():
+            settings.data.mkdir(parents=True, exist_ok=True)
+            file.touch(0o600)
+            file.write_text(proposal)
+        return file.read_bytes()
+    if (key := await bus.redis.get(_REDACTION_KEY)) is None:
+        await bus.redis.set(_REDACTION_KEY, proposal, nx=True)
+        key = await bus.redis.get(_REDACTION_KEY)
+    return bytes(key)

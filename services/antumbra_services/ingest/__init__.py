@@ -1,0 +1,1 @@
+"""Validates and redacts events and spans, and seals them into runs."""

@@ -1,0 +1,94 @@
+"""Decides when what is staged becomes a run."""
+
+import asyncio
+
+import msgspec
+import structlog
+
+from antumbra.events.schema import Event
+from antumbra.events.sealing import is_whole, last_seq, seal
+from antumbra.streams.bus import is_outage
+from antumbra.streams.dead_letters import Entry, bury
+from antumbra.streams.messages import ProductionRun, decode, encode
+from antumbra.streams.names import AUDIT
+from antumbra.traces import build_run, has_root
+from antumbra_services.common.context import Context
+from antumbra_services.common.intake import SpanBatch
+from antumbra_services.ingest.staging import Staged, Staging
+
+_DUE_AT_ONCE = 100
+_staged_event: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+log = structlog.get_logger()
+
+
+class Sealer:
+    def __init__(self, context: Context, staging: Staging) -> None:
+        self._context = context
+        self._staging = staging
+
+    async def seal_due(self) -> None:
+        while due := await self._staging.due(_DUE_AT_ONCE):
+            for staged in due:
+                is_trace = ":spans:" in staged.key
+                try:
+                    await (self._seal_trace(staged) if is_trace else self.seal_operation(staged, due=True))
+                except Exception as error:
+                    if is_outage(error):
+                        raise
+                    await self._abandon(staged, b"spans" if is_trace else b"event", error)
+
+    async def seal_operation(self, staged: Staged, *, due: bool) -> None:
+        events = {int(seq): _staged_event.decode(data) for seq, data in staged.parts.items()}
+        whole = is_whole(events)
+        if not (whole or due):
+            return
+        run = seal(events, self._context.redactor, staged.next_revision)
+        if not await self._within_quota(staged, run.project):
+            return
+        last = last_seq(events)
+        for seq, event in events.items():
+            if last is not None and seq > last:
+                await self.reject_stray(event, last)
+        message = ProductionRun(run=run, shadow=staged.shadow, parts=None if whole else sorted(staged.parts))
+        await self._staging.seal(staged, message, last_seq=last if whole else None)
+        log.debug("sealed", operation_id=run.operation_id, complete=run.complete)
+
+    async def reject_stray(self, event: Event, last: int) -> None:
+        reason = f"seq {event.seq} comes after the operation's completion at seq {last}"
+        entry = Entry(f"{event.project}:{event.operation_id}:{event.seq}".encode(), {b"event": encode(event)})
+        await bury(self._context.bus, self._context.redactor, AUDIT, "ingest", entry, reason)
+
+    async def _seal_trace(self, staged: Staged) -> None:
+        """A trace without its root is shown at once, and counts as final only after the long wait."""
+        batches = [decode(SpanBatch, data) for data in staged.parts.values()]
+        spans = [span for batch in batches for span in batch.spans]
+        if not await self._within_quota(staged, batches[0].project):
+            return
+        run = await asyncio.to_thread(build_run, batches[0].project, spans, self._context.redactor)
+        final = staged.final or has_root(spans)
+        message = ProductionRun(
+            run=msgspec.structs.replace(run, revision=staged.next_revision),
+            shadow=staged.shadow,
+            provisional=not final,
+            parts=sorted(staged.parts),
+        )
+        wait = self._context.config.ingest.incomplete_after_seconds
+        await self._staging.seal(staged, message, again_in=None if final else wait)
+        log.debug("sealed", operation_id=run.operation_id, complete=run.complete)
+
+    async def _within_quota(self, staged: Staged, project: str) -> bool:
+        """What is over the quota stays staged, so other projects do not wait behind it."""
+        if self._context.quota is None or staged.sealed_before:
+            return True
+        grant = await self._context.quota.take(project, 1)
+        if not grant.granted:
+            await self._staging.postpone(staged, grant.renews_in_seconds + 0.05)
+        return bool(grant.granted)
+
+    async def _abandon(self, staged: Staged, field: bytes, error: Exception) -> None:
+        reason = f"its run could not be sealed: {type(error).__name__}: {error}"[:500]
+        for name, data in staged.parts.items():
+            entry = Entry(f"{staged.key}:{name}".encode(), {field: data})
+            await bury(self._context.bus, self._context.redactor, AUDIT, "ingest", entry, reason)
+        await self._staging.discard(staged)

@@ -1,0 +1,207 @@
+"""Partial operations and traces in Redis, where any ingest replica can finish them.
+
+Each has a hash of its parts, with bookkeeping in the fields that start with `_`, and a deadline.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from antumbra.config import IngestConfig
+from antumbra.streams.bus import Argument, Bus
+from antumbra.streams.deadlines import DEADLINES
+from antumbra.streams.messages import ProductionRun, encode
+from antumbra.streams.names import PRODUCTION_RUNS
+
+# Redis's clock sets deadlines, so replicas need not agree on the time.
+_NOW = "local time = redis.call('TIME') local now = time[1] + time[2] / 1e6 "
+
+# The mark of a whole operation is `<last seq>:<1 if it was sent to be shadowed>`.
+_SEAL_WHOLE = """
+local handled = {}
+for i = 2, #KEYS do
+  local at = (i - 2) * 2 + 1
+  if redis.call('EXISTS', KEYS[i], KEYS[i] .. ':whole') == 0 then
+    redis.call('XADD', KEYS[1], '*', 'event', ARGV[at + 1])
+    redis.call('SET', KEYS[i] .. ':whole', ARGV[at + 2], 'PX', ARGV[1])
+    handled[i - 1] = 1
+  else
+    handled[i - 1] = 0
+  end
+end
+return handled
+"""
+
+_STAGE = (
+    _NOW
+    + """
+local results, at = {}, 1
+for i = 2, #KEYS do
+  local key, shadow, wait, last, count = KEYS[i], ARGV[at], ARGV[at + 1], ARGV[at + 2], tonumber(ARGV[at + 3])
+  at = at + 4
+  local mark = redis.call('GET', key .. ':whole')
+  if mark and (shadow == '0' or string.sub(mark, -1) == '1') then
+    results[i - 1] = {'whole', tonumber(string.sub(mark, 1, -3))}
+  else
+    local added = 0
+    for part = 0, count - 1 do
+      added = added + redis.call('HSETNX', key, ARGV[at + part * 2], ARGV[at + part * 2 + 1])
+    end
+    local size = redis.call('HINCRBY', key, '_size', added)
+    if shadow == '1' then added = added + redis.call('HSETNX', key, '_shadow', 1) end
+    if last ~= '' then redis.call('HSETNX', key, '_last', last) end
+    last = redis.call('HGET', key, '_last')
+    if added > 0 then
+      redis.call('HINCRBY', key, '_changes', 1)
+      redis.call('HDEL', key, '_final')
+      redis.call('PERSIST', key)
+      redis.call('ZADD', KEYS[1], now + wait, key)
+    end
+    if last and size > tonumber(last) then
+      results[i - 1] = {'ready', redis.call('HGETALL', key)}
+    else
+      results[i - 1] = {'waiting', 0}
+    end
+  end
+  at = at + count * 2
+end
+return results
+"""
+)
+
+# Does nothing if parts came, or another replica sealed, since the hash was read.
+_SEAL_STAGED = (
+    _NOW
+    + """
+local changes, message, revision, mark, keep, again = unpack(ARGV)
+if redis.call('HGET', KEYS[3], '_changes') ~= changes then return 0 end
+redis.call('XADD', KEYS[1], '*', 'event', message)
+if mark ~= '' then
+  redis.call('SET', KEYS[3] .. ':whole', mark, 'PX', keep)
+  redis.call('DEL', KEYS[3])
+else
+  redis.call('HSET', KEYS[3], '_revision', revision, '_changes', changes + 1, '_sealed', changes + 1)
+  if again ~= '' then return redis.call('ZADD', KEYS[2], now + again, KEYS[3]) end
+  redis.call('PEXPIRE', KEYS[3], keep)
+end
+return redis.call('ZREM', KEYS[2], KEYS[3])
+"""
+)
+
+_DUE = (
+    _NOW
+    + """
+local due = {}
+for _, key in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, ARGV[1])) do
+  if redis.call('HEXISTS', key, '_changes') == 1 then
+    due[#due + 1] = {key, redis.call('HGETALL', key)}
+  else
+    redis.call('ZREM', KEYS[1], key)
+  end
+end
+return due
+"""
+)
+
+_POSTPONE = _NOW + "redis.call('ZADD', KEYS[1], 'XX', now + ARGV[1], KEYS[2])"
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """New parts of one operation or trace."""
+
+    key: str
+    parts: Mapping[str, bytes]
+    shadow: bool
+    wait_seconds: float
+    last_seq: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Staged:
+    """Everything held for one operation or trace, as it was when read."""
+
+    key: str
+    parts: dict[str, bytes]
+    shadow: bool
+    # Nothing more is awaited: an import said so, or it was sealed once and the long wait is over.
+    final: bool
+    sealed_before: bool
+    next_revision: int
+    changes: bytes
+
+
+class Staging:
+    def __init__(self, bus: Bus, config: IngestConfig) -> None:
+        self._bus = bus
+        self._keep_ms = int(config.late_seconds * 1000)
+
+    async def seal_unseen(self, runs: Mapping[str, ProductionRun]) -> list[str]:
+        """Publish operations that came whole in one batch. Returns the keys of those that are known already."""
+        args: list[Argument] = [self._keep_ms]
+        for message in runs.values():
+            args += [encode(message), _mark(message.run.revision - 1, message)]
+        handled = await self._bus.script(_SEAL_WHOLE, [PRODUCTION_RUNS, *runs], args)
+        return [key for key, done in zip(runs, handled, strict=True) if not done]
+
+    async def stage(self, arrivals: Sequence[Arrival]) -> list[Staged | int | None]:
+        """For each: what is held if it may be whole now, its last `seq` if it was whole, or None."""
+        args: list[Argument] = []
+        for arrival in arrivals:
+            last = "" if arrival.last_seq is None else arrival.last_seq
+            args += [int(arrival.shadow), arrival.wait_seconds, last, len(arrival.parts)]
+            args += [item for part in arrival.parts.items() for item in part]
+        results = await self._bus.script(_STAGE, [DEADLINES, *(arrival.key for arrival in arrivals)], args)
+        return [
+            _staged(arrival.key, value) if state == b"ready" else value if state == b"whole" else None
+            for arrival, (state, value) in zip(arrivals, results, strict=True)
+        ]
+
+    async def due(self, limit: int) -> list[Staged]:
+        return [
+            _staged(key.decode(), flat) for key, flat in await self._bus.script(_DUE, [DEADLINES], [limit])
+        ]
+
+    async def seal(
+        self,
+        staged: Staged,
+        message: ProductionRun,
+        *,
+        last_seq: int | None = None,
+        again_in: float | None = None,
+    ) -> None:
+        """With `last_seq` the operation is whole and its parts are dropped; else they wait for late ones."""
+        mark = "" if last_seq is None else _mark(last_seq, message)
+        again = "" if again_in is None else again_in
+        args: list[Argument] = [
+            staged.changes,
+            encode(message),
+            message.run.revision,
+            mark,
+            self._keep_ms,
+            again,
+        ]
+        await self._bus.script(_SEAL_STAGED, [PRODUCTION_RUNS, DEADLINES, staged.key], args)
+
+    async def postpone(self, staged: Staged, seconds: float) -> None:
+        await self._bus.script(_POSTPONE, [DEADLINES, staged.key], [seconds])
+
+    async def discard(self, staged: Staged) -> None:
+        await self._bus.redis.delete(staged.key)
+
+
+def _mark(last_seq: int, message: ProductionRun) -> str:
+    return f"{last_seq}:{int(message.shadow)}"
+
+
+def _staged(key: str, flat: list[bytes]) -> Staged:
+    fields = {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
+    parts = {name: value for name, value in fields.items() if not name.startswith("_")}
+    return Staged(
+        key=key,
+        parts=parts,
+        shadow="_shadow" in fields,
+        final="_final" in fields or fields.get("_sealed") == fields["_changes"],
+        sealed_before="_revision" in fields,
+        next_revision=max(len(parts), int(fields.get("_revision", 0)) + 1),
+        changes=fields["_changes"],
+    )

@@ -1,0 +1,1 @@
+"""Runs candidates on request: incident replays and sweeps."""

@@ -1,0 +1,1 @@
+"""Scores production and candidate runs alike."""

@@ -1,0 +1,1 @@
+"""Runs candidates on a sample of live traffic."""

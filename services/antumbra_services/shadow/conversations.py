@@ -1,0 +1,39 @@
+"""The tool calls of a conversation's earlier turns, kept so that the gateway can answer from history."""
+
+import msgspec
+
+from antumbra.model import Run, ToolCall
+from antumbra.streams.bus import Bus
+from antumbra.streams.messages import encode
+from antumbra.values import digest
+
+_KEEP_SECONDS = 3600
+_MOST_TURNS = 50
+
+# One member for each turn, ordered by its start.
+_REMEMBER = """
+local earlier = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', '(' .. ARGV[1])
+if ARGV[2] ~= '' then
+  redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2])
+  redis.call('ZREMRANGEBYRANK', KEYS[1], 0, -ARGV[4] - 1)
+end
+redis.call('EXPIRE', KEYS[1], ARGV[3])
+return earlier
+"""
+
+_turn = msgspec.json.Decoder(tuple[str, list[ToolCall]])
+
+
+async def remember_turn(bus: Bus, run: Run) -> list[ToolCall]:
+    """Note this turn's calls, and return those of the turns before it."""
+    if run.conversation_id is None:
+        return []
+    calls = [span.as_call() for span in run.tool_spans]
+    key = f"antumbra:conversation:{digest(run.project, run.conversation_id)}"
+    turn = encode((run.trace_id, calls)) if calls else ""
+    earlier = await bus.script(
+        _REMEMBER, [key], [run.started_at.timestamp(), turn, _KEEP_SECONDS, _MOST_TURNS]
+    )
+    return [
+        call for trace_id, calls in map(_turn.decode, earlier) if trace_id != run.trace_id for call in calls
+    ]

@@ -1,0 +1,88 @@
+"""The shadow worker: samples production runs into each candidate's queue, and runs those queues."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from uuid import UUID
+
+from antumbra.model import Run, Simulation
+from antumbra.sampling import is_sampled
+from antumbra.streams import names
+from antumbra.streams.messages import Job, Omission, ProductionRun, Unshadowed
+from antumbra.values import digest
+from antumbra_services.common.brakes import Brakes
+from antumbra_services.common.context import Context, Service
+from antumbra_services.common.jobs import JobRunner
+from antumbra_services.shadow.conversations import remember_turn
+
+
+@asynccontextmanager
+async def serve(context: Context) -> AsyncIterator[Service]:
+    shadow = Shadow(context)
+    async with (
+        shadow.runner.serving(["shadow"], shadow.run) as service,
+        context.consumer(names.PRODUCTION_RUNS, "shadow", ProductionRun, shadow.dispatch),
+    ):
+        yield service
+
+
+class Shadow:
+    def __init__(self, context: Context) -> None:
+        candidates = context.config.candidates
+        self.runner = JobRunner(context, "shadow")
+        self._bus = context.bus
+        self._shares = {name: candidate.shadow for name, candidate in candidates.items() if candidate.shadow}
+        self._brakes = {name: Brakes(context.bus, name, candidate) for name, candidate in candidates.items()}
+
+    async def dispatch(self, messages: list[ProductionRun]) -> None:
+        omissions = []
+        for message in messages:
+            if message.provisional:
+                continue
+            run = message.run
+            reasons = {name: _reason_to_omit(message, share) for name, share in self._shares.items()}
+            omissions += [
+                Omission(run.project, run.trace_id, name, why) for name, why in reasons.items() if why
+            ]
+            if chosen := [name for name, why in reasons.items() if why is None]:
+                earlier = await remember_turn(self._bus, run)
+                for name in chosen:
+                    job = Job(simulation=_simulation(run, name), recording=run, earlier=earlier)
+                    once = f"job:{job.simulation.simulation_execution_id}"
+                    await self._bus.publish_once(names.jobs("shadow", name), job, once)
+        if omissions:
+            await self._bus.publish(names.UNSHADOWED, Unshadowed(omissions=omissions))
+
+    async def run(self, job: Job) -> None:
+        """Brakes apply here and not at dispatch, so they also stop what is already queued."""
+        name, recording = job.simulation.candidate, job.recording
+        brakes = self._brakes[name]
+        if reason := await brakes.reason_to_stop():
+            omission = Omission(recording.project, recording.trace_id, name, reason)
+            await self._bus.publish(names.UNSHADOWED, Unshadowed(omissions=[omission]))
+        elif (cost := (await self.runner.run(job)).cost) is not None:
+            await brakes.spend(cost)
+
+
+def _reason_to_omit(message: ProductionRun, share: float) -> str | None:
+    if not message.shadow:
+        return "imported without --shadow"
+    if not is_sampled(message.run, share):
+        return "not sampled"
+    if not message.run.complete:
+        return "incomplete"
+    return None if message.run.replayable else "not replayable"
+
+
+def _simulation(run: Run, candidate: str) -> Simulation:
+    """Its id follows from the run and the candidate, so a redelivery cannot make a second one."""
+    return Simulation(
+        simulation_execution_id=str(UUID(digest("shadow", run.project, run.trace_id, candidate), version=4)),
+        project=run.project,
+        operation_id=run.operation_id,
+        source_trace_id=run.trace_id,
+        conversation_id=run.conversation_id,
+        candidate=candidate,
+        mode="shadow",
+        requested_at=datetime.now(UTC),
+    )

@@ -1,0 +1,1 @@
+"""Stores everything in DuckDB, and serves the API and the pages."""

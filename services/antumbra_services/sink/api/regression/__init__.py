@@ -1,0 +1,5 @@
+"""The routes of the regression loop."""
+
+from typing import Any
+
+ROUTES: list[Any] = []

@@ -1,0 +1,1 @@
+"""The application layer, which the API and the pages both call."""

@@ -1,0 +1,82 @@
+"""Queues incident replays."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+from uuid import uuid4
+
+from msgspec import Meta, Struct
+
+from antumbra.errors import InvalidInput
+from antumbra.model import Mode, Run, Simulation
+from antumbra.streams import names
+from antumbra.streams.messages import CandidateRun, Job
+from antumbra_services.sink.app.runs import calls_before, conversation_of, get_run
+from antumbra_services.sink.app.sink import Sink
+from antumbra_services.sink.store.records import store_simulations
+
+MAX_SIMULATIONS = 1000
+
+
+class ReplayRequest(Struct, kw_only=True):
+    operation_id: str
+    candidate: str
+    # Keep production's first N tool calls as history.
+    from_step: Annotated[int, Meta(ge=0)] = 0
+    repeats: Annotated[int, Meta(ge=1, le=100)] = 1
+    # Replay every turn of the operation's conversation, each against production's history.
+    conversation: bool = False
+
+
+async def request_replay(sink: Sink, project: str, request: ReplayRequest) -> list[Simulation]:
+    sink.config.candidate(request.candidate)
+    run = await get_run(sink, project, request.operation_id)
+    _check(run, request)
+    conversation = await sink.db.read(lambda session: conversation_of(session, run))
+    turns = [turn for turn in conversation if turn.replayable] if request.conversation else [run]
+    if len(turns) * request.repeats > MAX_SIMULATIONS:
+        raise InvalidInput(f"one replay may ask for at most {MAX_SIMULATIONS} simulations")
+    jobs = [
+        Job(
+            simulation=new_simulation(
+                turn, request.candidate, "replay", from_step=request.from_step, repeat=repeat
+            ),
+            recording=turn,
+            earlier=calls_before(turn, conversation),
+        )
+        for turn in turns
+        for repeat in range(request.repeats)
+    ]
+    # Queued first: a crash in between then leaves a job that still ends, not a row that never does.
+    await sink.bus.publish(names.jobs("replay", request.candidate), *jobs)
+    queued = [CandidateRun(simulation=job.simulation, run=None) for job in jobs]
+    await sink.db.write(lambda session: store_simulations(session, queued))
+    return [job.simulation for job in jobs]
+
+
+def new_simulation(
+    run: Run, candidate: str, mode: Mode, *, from_step: int = 0, repeat: int = 0
+) -> Simulation:
+    return Simulation(
+        simulation_execution_id=str(uuid4()),
+        project=run.project,
+        operation_id=run.operation_id,
+        source_trace_id=run.trace_id,
+        conversation_id=run.conversation_id,
+        candidate=candidate,
+        mode=mode,
+        requested_at=datetime.now(UTC),
+        from_step=from_step,
+        repeat=repeat,
+    )
+
+
+def _check(run: Run, request: ReplayRequest) -> None:
+    if run.candidate is not None:
+        raise InvalidInput(f"{run.trace_id} is a candidate's run; replay its operation, {run.operation_id}")
+    if not run.replayable:
+        causes = "; ".join(f"{blocker.reason} ({blocker.remedy})" for blocker in run.replay_blockers)
+        raise InvalidInput(f"operation {run.operation_id} cannot be replayed: {causes}")
+    if request.from_step and request.conversation:
+        raise InvalidInput("from_step applies to one operation, not to a conversation")
+    if request.from_step > (steps := len(run.tool_spans)):
+        raise InvalidInput(f"from_step is {request.from_step}, but production made {steps} tool calls")

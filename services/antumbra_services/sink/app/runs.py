@@ -1,0 +1,100 @@
+"""Finding stored runs."""
+
+import base64
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+
+from antumbra.errors import NotFound
+from antumbra.model import Run, ToolCall
+from antumbra_services.sink.app.paging import Page, Paging, Where, page_of
+from antumbra_services.sink.app.sink import Sink
+from antumbra_services.sink.store.database import Session
+from antumbra_services.sink.store.records import run_key
+
+_MOST_EARLIER_TURNS = 50
+
+decode_run = msgspec.json.Decoder(Run).decode
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFilter:
+    operation_id: str | None = None
+    conversation_id: str | None = None
+    text: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    has_error: bool | None = None
+    failed_scorer: str | None = None
+
+
+async def list_runs(sink: Sink, project: str, wanted: RunFilter, paging: Paging) -> Page[Run]:
+    """Production runs, newest first."""
+    where = (
+        Where(project)
+        .add("candidate IS NULL")
+        .add("operation_id = ?", wanted.operation_id)
+        .add("conversation_id = ?", wanted.conversation_id)
+        .add("contains(lower(concat_ws(' ', operation_id, asked, answered)), lower(?))", wanted.text)
+        .add("started_at >= ?", wanted.since)
+        .add("started_at < ?", wanted.until)
+        .add("has_error = ?", wanted.has_error)
+        .add(
+            "key IN (SELECT run_key FROM score_records WHERE scorer_id = ? AND value < 0.5)",
+            wanted.failed_scorer,
+        )
+    )
+    page = await sink.db.read(lambda s: page_of(s, "run_records", "body", where, "started_at", paging))
+    return Page([decode_run(row["body"]) for row in page.items], page.total, page.next_cursor)
+
+
+async def get_run(sink: Sink, project: str, trace_id: str) -> Run:
+    run = await sink.db.read(lambda session: find_run(session, project, trace_id))
+    if run is None:
+        raise NotFound(f"no run or operation has the id {trace_id!r} in project {project!r}")
+    return run
+
+
+def find_run(session: Session, project: str, trace_id: str) -> Run | None:
+    """By trace id, also as an export spelled it, else the newest production run of that operationId."""
+    for spelling in _spellings(trace_id):
+        key = run_key(project, spelling)
+        if body := session.value("SELECT body FROM run_records WHERE key = ?::UUID", [key]):
+            return decode_run(body)
+    found = session.value(
+        "SELECT arg_max(trace_id, started_at) FROM run_records "
+        "WHERE project = ? AND operation_id = ? AND candidate IS NULL",
+        [project, trace_id],
+    )
+    return None if found is None else find_run(session, project, found)
+
+
+def conversation_of(session: Session, run: Run) -> list[Run]:
+    """Every production turn of the run's conversation, in order."""
+    if run.conversation_id is None:
+        return [run]
+    bodies = session.execute(
+        "SELECT body FROM run_records WHERE project = ? AND conversation_id = ? AND candidate IS NULL "
+        "ORDER BY started_at, rowid",
+        [run.project, run.conversation_id],
+    )
+    return [decode_run(body) for (body,) in bodies]
+
+
+def calls_before(run: Run, conversation: list[Run]) -> list[ToolCall]:
+    """The tool calls of the turns before this one, which the gateway may answer from."""
+    place = next((i for i, turn in enumerate(conversation) if turn.trace_id == run.trace_id), 0)
+    turns = conversation[max(0, place - _MOST_EARLIER_TURNS) : place]
+    return [span.as_call() for turn in turns for span in turn.tool_spans]
+
+
+def _spellings(trace_id: str) -> list[str]:
+    spellings = [trace_id]
+    with suppress(ValueError):
+        raw = (
+            base64.b64decode(trace_id, validate=True) if trace_id.endswith("==") else bytes.fromhex(trace_id)
+        )
+        spellings += [raw.hex()] if len(raw) == 16 else []
+    return list(dict.fromkeys(spellings))

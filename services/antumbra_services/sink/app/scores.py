@@ -1,0 +1,43 @@
+"""Reading stored scores and skips."""
+
+import msgspec
+
+from antumbra.model import Score, Skipped
+from antumbra_services.sink.app.paging import Page, Paging, Where, page_of
+from antumbra_services.sink.app.sink import Sink
+from antumbra_services.sink.store.database import Row
+from antumbra_services.sink.store.records import run_key
+
+SCORE_COLUMNS = (
+    "trace_id, scorer_id, scorer_version, config, revision, experiment_id, case_id, repeat, value, reason"
+)
+
+
+async def list_scores(
+    sink: Sink,
+    project: str,
+    paging: Paging,
+    *,
+    trace_id: str | None = None,
+    scorer_id: str | None = None,
+    experiment_id: str | None = None,
+    skipped: bool | None = False,
+) -> Page[Score | Skipped]:
+    """`skipped` chooses skips or scores; None lists both."""
+    where = (
+        Where(project)
+        .add("(value IS NULL) = ?", skipped)
+        .add("run_key = ?::UUID", None if trace_id is None else run_key(project, trace_id))
+        .add("scorer_id = ?", scorer_id)
+        .add("experiment_id = ?", experiment_id)
+    )
+    page = await sink.db.read(
+        lambda s: page_of(s, "score_records", SCORE_COLUMNS, where, "stored_at", paging)
+    )
+    return Page([assessment_of(row) for row in page.items], page.total, page.next_cursor)
+
+
+def assessment_of(row: Row) -> Score | Skipped:
+    fields = row | {"config": msgspec.json.decode(row["config"])}
+    value = fields.pop("value")
+    return Skipped(**fields) if value is None else Score(**fields, value=value)

@@ -1,0 +1,5 @@
+"""The web interface."""
+
+from typing import Any
+
+ROUTES: list[Any] = []

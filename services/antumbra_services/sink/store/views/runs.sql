@@ -1,0 +1,80 @@
+-- Views hold no data, so they are made anew at each start. docs/analytics.md describes them.
+
+CREATE OR REPLACE VIEW runs AS
+SELECT project, trace_id, operation_id, conversation_id, candidate, agent, version, revision, complete,
+       started_at, duration_ms, input_tokens, output_tokens, cost, tool_calls, has_error,
+       blockers IS NULL AS replayable,
+       body -> '$.input' AS input, body ->> '$.output' AS output, body ->> '$.error' AS error,
+       body -> '$.metadata' AS metadata
+FROM run_records;
+
+CREATE OR REPLACE VIEW spans AS
+SELECT project, trace_id, operation_id, candidate, position,
+       span ->> 'kind' AS kind, span ->> 'name' AS name, span ->> 'status' AS status,
+       span -> 'input' AS input, span -> 'output' AS output, span ->> 'error' AS error,
+       (span ->> 'duration_ms')::DOUBLE AS duration_ms, span ->> 'source' AS source
+FROM (
+    SELECT * EXCLUDE (items), unnest(items) AS span, generate_subscripts(items, 1) AS position
+    FROM (SELECT project, trace_id, operation_id, candidate, body -> '$.spans[*]' AS items FROM run_records)
+);
+
+CREATE OR REPLACE VIEW tool_calls AS
+SELECT project, trace_id, operation_id, candidate, position, name, input AS arguments, output AS result,
+       status, error, duration_ms, source
+FROM spans WHERE kind = 'tool_call';
+
+CREATE OR REPLACE VIEW simulations AS
+SELECT * EXCLUDE (key, source_key, changes, body) FROM simulation_records;
+
+CREATE OR REPLACE VIEW write_changes AS
+SELECT project, simulation_execution_id, operation_id, candidate, mode, outcome,
+       item ->> 'change' AS change, item ->> 'name' AS name,
+       item ->> '$.arguments[*].path' AS changed_arguments,
+       nullif(item -> 'production', 'null') AS production_arguments,
+       nullif(item -> 'candidate', 'null') AS candidate_arguments
+FROM (SELECT *, unnest(body -> '$.writes[*]') AS item FROM simulation_records);
+
+CREATE OR REPLACE VIEW scores AS
+SELECT * EXCLUDE (key, run_key) FROM score_records WHERE value IS NOT NULL;
+
+CREATE OR REPLACE VIEW skips AS
+SELECT * EXCLUDE (key, run_key, value) FROM score_records WHERE value IS NULL;
+
+CREATE OR REPLACE VIEW comparisons AS
+SELECT s.project, s.simulation_execution_id, s.operation_id, s.candidate, s.mode, s.outcome, s.answer_changed,
+       p.body ->> '$.output' AS production_output, c.body ->> '$.output' AS candidate_output,
+       p.tool_calls AS production_tool_calls, c.tool_calls AS candidate_tool_calls,
+       p.duration_ms AS production_duration_ms, c.duration_ms AS candidate_duration_ms,
+       p.cost AS production_cost, c.cost AS candidate_cost
+FROM simulation_records s
+LEFT JOIN run_records p ON p.key = s.source_key
+LEFT JOIN run_records c ON c.key = s.key
+WHERE s.status = 'done';
+
+CREATE OR REPLACE VIEW score_comparisons AS
+SELECT s.project, s.simulation_execution_id, s.operation_id, s.candidate, s.mode, c.scorer_id,
+       p.value AS production_value, c.value AS candidate_value, c.value - p.value AS delta
+FROM simulation_records s
+JOIN score_records c ON c.run_key = s.key
+LEFT JOIN score_records p
+    ON p.run_key = s.source_key AND p.experiment_id IS NULL
+    AND (p.scorer_id, p.scorer_version, p.config) = (c.scorer_id, c.scorer_version, c.config);
+
+CREATE OR REPLACE VIEW not_shadowed AS
+SELECT project, trace_id, candidate, reason, stored_at
+FROM omission_records o
+ANTI JOIN simulation_records s ON s.source_key = o.source_key AND s.candidate = o.candidate AND s.mode = 'shadow';
+
+-- What a report counts. Each operation counts once, by its shadow simulation or else its latest whole
+-- replay, so that replaying one incident ten times does not move the rates.
+CREATE OR REPLACE MACRO reported(of_project, of_candidate, since) AS TABLE
+WITH done AS NOT MATERIALIZED (
+    SELECT * EXCLUDE (body) FROM simulation_records
+    WHERE project = of_project AND candidate = of_candidate AND status = 'done' AND from_step = 0
+      AND (since IS NULL OR requested_at >= since::TIMESTAMPTZ)
+)
+SELECT * FROM done WHERE mode = 'shadow'
+UNION ALL
+SELECT * FROM done
+WHERE mode = 'replay' AND source_key NOT IN (SELECT source_key FROM done WHERE mode = 'shadow')
+QUALIFY row_number() OVER (PARTITION BY source_key ORDER BY requested_at DESC, key) = 1;

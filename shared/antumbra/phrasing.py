@@ -1,0 +1,14 @@
+"""Figures in words, the same on the command line and on the pages."""
+
+
+def percent(share: float) -> str:
+    """A share that is neither none nor all never reads as 0% or 100%."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def beside_control(tool: str, rate: float, control_rate: float) -> str:
+    return f"{tool} differs in {percent(rate)} of turns; the control, in {percent(control_rate)}"

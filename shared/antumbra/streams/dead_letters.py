@@ -1,0 +1,91 @@
+"""Entries that could not be processed, kept with their reason and without their credentials."""
+
+import re
+from datetime import UTC, datetime
+
+import msgspec
+import structlog
+from msgspec import Struct
+
+from antumbra.errors import InvalidInput
+from antumbra.redaction import Redactor, is_credential
+from antumbra.streams.bus import Bus
+from antumbra.streams.messages import Message
+from antumbra.streams.names import AUDIT, DEAD_LETTERS
+from antumbra.values import is_too_deep, parse_json
+
+MAX_KEPT_BYTES = 16 * 1024 * 1024
+_KEPT_OF_UNREADABLE = 64 * 1024
+_FIELD_NAME = re.compile(r"(?<![\w-])([\w-]{3,60}+)[\\\"']*+\s*+[:=]")
+
+log = structlog.get_logger()
+
+
+class Entry(Struct, frozen=True):
+    """One entry of a stream."""
+
+    id: bytes
+    fields: dict[bytes, bytes]
+
+    @property
+    def event(self) -> bytes:
+        if b"event" not in self.fields:
+            raise InvalidInput("the entry has no `event` field")
+        return self.fields[b"event"]
+
+
+class DeadLetter(Message, frozen=True, kw_only=True):
+    stream: str
+    group: str
+    reason: str
+    at: datetime
+    fields: dict[str, str]
+    # False if a part had to be cut, so that it cannot be sent again as it is.
+    intact: bool
+
+
+async def bury(bus: Bus, redactor: Redactor, stream: str, group: str, entry: Entry, reason: str) -> None:
+    reason = redactor.text(reason)
+    kept = {
+        redactor.text(name.decode(errors="replace")): _keep(name, data, redactor, stream)
+        for name, data in entry.fields.items()
+    }
+    letter = DeadLetter(
+        stream=stream,
+        group=group,
+        reason=reason,
+        at=datetime.now(UTC),
+        fields={name: text for name, (text, _) in kept.items()},
+        intact=all(intact for _, intact in kept.values()),
+    )
+    if await bus.publish_once(DEAD_LETTERS, letter, f"dead:{stream}:{group}:{entry.id.decode()}"):
+        log.warning("dead letter", stream=stream, reason=reason)
+
+
+def _keep(name: bytes, data: bytes, redactor: Redactor, stream: str) -> tuple[str, bool]:
+    if stream != AUDIT:  # Everything past ingest is redacted already.
+        return data.decode(errors="replace"), True
+    if is_credential(name.decode(errors="replace"), "a-stand-in-value-0", in_headers=True):
+        return redactor.placeholder(data.decode(errors="replace")), True
+    if len(data) <= MAX_KEPT_BYTES:
+        try:
+            value = parse_json(data)
+            if not is_too_deep(value):
+                return _redact_parsed(value, redactor), True
+        except InvalidInput:
+            pass
+    # Where a value ends is unknown in broken JSON, so everything after a credential's name goes.
+    text = data[:_KEPT_OF_UNREADABLE].decode(errors="replace").replace("\0", "")
+    for field in _FIELD_NAME.finditer(text):
+        if field[1].lower().endswith("headers") or is_credential(field[1], "a-stand-in-value-0"):
+            text = text[: field.end()] + " [cut: a credential may follow]"
+            break
+    text = redactor.text(text)
+    return text, text.encode() == data
+
+
+def _redact_parsed(value: object, redactor: Redactor) -> str:
+    removed: set[str] = set()
+    cleaned = redactor.value(value, removed)
+    cleaned = redactor.echoes(cleaned, removed) if removed else cleaned
+    return msgspec.json.encode(cleaned).decode()

@@ -1,0 +1,31 @@
+"""Every stream, and the consumer groups that read it."""
+
+from antumbra.model import Mode
+
+AUDIT = "antumbra:audit"
+PRODUCTION_RUNS = "antumbra:runs.production"
+CANDIDATE_RUNS = "antumbra:runs.candidate"
+SCORES = "antumbra:scores"
+UNSHADOWED = "antumbra:unshadowed"
+DEAD_LETTERS = "antumbra:dead-letters"
+
+GROUPS = {
+    AUDIT: ("ingest",),
+    PRODUCTION_RUNS: ("shadow", "scorer", "sink"),
+    CANDIDATE_RUNS: ("scorer", "sink"),
+    SCORES: ("sink",),
+    UNSHADOWED: ("sink",),
+}
+
+_JOBS = "antumbra:jobs."
+
+
+def jobs(mode: Mode, candidate: str) -> str:
+    """Each candidate and mode has its own queue, so a sweep or a slow candidate holds up nothing else."""
+    return f"{_JOBS}{mode}.{candidate}"
+
+
+def groups_of(stream: str) -> tuple[str, ...]:
+    if stream.startswith(_JOBS):
+        return ("shadow",) if stream.startswith(f"{_JOBS}shadow.") else ("replay",)
+    return GROUPS[stream]
