@@ -1,6 +1,6 @@
 """What the agent's thread does for an event: it freezes the values, and no more."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -8,12 +8,7 @@ import msgspec
 from antumbra.errors import ToolError
 from antumbra.values import Json, to_json
 
-
-def _convert(value: object) -> Json:
-    return dict(value) if isinstance(value, Mapping) else to_json(value)
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_convert)
+_encoder = msgspec.json.Encoder(enc_hook=to_json)
 
 
 @dataclass(slots=True)

@@ -104,6 +104,11 @@ def test_errors_are_recorded_and_reach_the_agent_unchanged(recorder, intake):
     assert [event["error"] for event in intake.events[1:]] == ["LookupError: no such order"] * 2
 
 
+class Unprintable:
+    def __str__(self):
+        raise RuntimeError
+
+
 @dataclass
 class Parcel:
     due: date
@@ -113,6 +118,7 @@ class Parcel:
     ("value", "recorded"),
     [
         (Parcel(date(2026, 1, 2)), {"due": "2026-01-02"}),
+        (Unprintable(), "<Unprintable>"),
         (Decimal("1.10"), "1.10"),
         ([float("nan")], [None]),
         ("half \ud83d", "half \ufffd"),
@@ -127,19 +133,15 @@ def test_awkward_values_are_recorded_as_json(recorder, intake, value, recorded):
 
 
 def test_a_value_that_cannot_be_kept_leaves_a_counted_gap(recorder, intake):
-    class Unprintable:
-        def __str__(self):
-            raise RuntimeError
-
     loop = []
     loop.append(loop)
     with recorder.operation("hi"):
-        for value in (loop, Unprintable(), "x" * 5_000_000):
+        for value in (loop, "x" * 5_000_000):
             assert echo(value) is value
     recorder.flush()
 
-    assert [event["seq"] for event in intake.events] == [0, 4]
-    assert (recorder.stats.sent, recorder.stats.dropped) == (2, 3)
+    assert [event["seq"] for event in intake.events] == [0, 3]
+    assert (recorder.stats.sent, recorder.stats.dropped) == (2, 2)
 
 
 def test_an_iterator_is_not_used_up_by_recording(recorder):
