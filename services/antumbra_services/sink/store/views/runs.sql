@@ -24,7 +24,7 @@ SELECT project, trace_id, operation_id, candidate, position, name, input AS argu
 FROM spans WHERE kind = 'tool_call';
 
 CREATE OR REPLACE VIEW simulations AS
-SELECT * EXCLUDE (key, source_key, changes, body) FROM simulation_records;
+SELECT * EXCLUDE (key, source_key, changes, body, stored_at) FROM simulation_records;
 
 CREATE OR REPLACE VIEW write_changes AS
 SELECT project, simulation_execution_id, operation_id, candidate, mode, outcome,
@@ -67,11 +67,12 @@ ANTI JOIN simulation_records s ON s.source_key = o.source_key AND s.candidate = 
 
 -- What a report counts. Each operation counts once, by its shadow simulation or else its latest whole
 -- replay, so that replaying one incident ten times does not move the rates.
-CREATE OR REPLACE MACRO reported(of_project, of_candidate, since) AS TABLE
+CREATE OR REPLACE MACRO reported(of_project, of_candidate, since, stored_by := NULL) AS TABLE
 WITH done AS NOT MATERIALIZED (
     SELECT * EXCLUDE (body) FROM simulation_records
     WHERE project = of_project AND candidate = of_candidate AND status = 'done' AND from_step = 0
       AND (since IS NULL OR requested_at >= since::TIMESTAMPTZ)
+      AND (stored_by IS NULL OR stored_at <= stored_by::TIMESTAMPTZ)
 )
 SELECT * FROM done WHERE mode = 'shadow'
 UNION ALL
