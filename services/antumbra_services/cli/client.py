@@ -28,6 +28,8 @@ class Client:
         key = os.environ.get("ANTUMBRA_API_KEY", "").strip()
         if not self.url.startswith(("http://", "https://")):
             raise InvalidInput(f"ANTUMBRA_URL must start with http:// or https://, and is {self.url!r}")
+        if not (key.isascii() and key.isprintable()):
+            raise InvalidInput("ANTUMBRA_API_KEY holds a character that a header cannot carry")
         self._http = httpx.Client(
             headers={"Authorization": f"Bearer {key}"} if key else {}, timeout=httpx.Timeout(330, connect=5)
         )
@@ -56,6 +58,9 @@ class Client:
     ) -> Json:
         """A `repeatable` request waits out a busy server, and a restart of one that answered before."""
         query = {name: value for name, value in (params or {}).items() if value is not None}
+        # Left unsaid, the project is the one that the key is bound to, if any.
+        if query.setdefault("project", self.project) == DEFAULT_PROJECT:
+            del query["project"]
         content = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         give_up = time.monotonic() + (_PATIENCE_SECONDS if repeatable else 0)
         while True:
@@ -63,7 +68,7 @@ class Client:
                 response = self._http.request(
                     method,
                     self.url + path,
-                    params={"project": self.project, **query},
+                    params=query,
                     content=content,
                     headers={"Content-Type": "application/json"},
                 )

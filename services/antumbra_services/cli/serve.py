@@ -1,5 +1,6 @@
 """`antumbra up` and `antumbra worker`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -18,7 +19,7 @@ DEFAULT_DATA = Path(".antumbra")
 _PORTS = {"sink": DEFAULT_PORT, "ingest": DEFAULT_PORT + 1}
 
 Data = Annotated[Path, typer.Option(envvar="ANTUMBRA_DATA", help="The folder of the database.")]
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs API keys.")]
 Redis = Annotated[
     str | None, typer.Option("--redis", envvar="ANTUMBRA_REDIS_URL", help="redis://, rediss:// or unix://.")
 ]
@@ -90,6 +91,8 @@ def _settings(
     from antumbra.config.loading import load_config
     from antumbra_services.common.context import Settings
 
+    if public_url is not None and not re.fullmatch(r"https?://([\w.-]+|\[[\w:.]+\])(:\d+)?/?", public_url):
+        raise InvalidInput("--public-url must read like http://host:port, with no path")
     return Settings(
         config=load_config(config),
         data=data,
@@ -104,6 +107,7 @@ def _settings(
 
 def _serve(settings: "Settings", roles: Sequence[str], log_level: str) -> None:
     from antumbra_services.common.logs import configure_logging
+    from antumbra_services.host.connecting import passwords_in
     from antumbra_services.host.hosting import run
 
     def announce(context: "Context") -> None:
@@ -112,5 +116,6 @@ def _serve(settings: "Settings", roles: Sequence[str], log_level: str) -> None:
         if settings.redis_url is None:
             say(f"Events go to {context.url}/v1/events, or by XADD to {context.bus.url}")
 
-    configure_logging(log_level)
+    keys = [key.secret for key in settings.config.keys.values()]
+    configure_logging(log_level, [*keys, *passwords_in(settings.redis_url or "")])
     run(settings, roles, announce)

@@ -4,14 +4,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from antumbra.config import Config
+from antumbra.model import Mode
 from antumbra.redaction import Redactor
-from antumbra.streams import messages
+from antumbra.streams import messages, names
 from antumbra.streams.allowance import Allowance
 from antumbra.streams.bus import Bus
 from antumbra.streams.consumer import Consumer
+from antumbra_services.common.keyring import Keyring
+from antumbra_services.common.tally import Tally
 
 M = TypeVar("M", bound=messages.Message)
 
@@ -24,7 +27,7 @@ class Settings:
     data: Path
     host: str = "127.0.0.1"
     port: int = 0
-    redis_url: str | None = None
+    redis_url: str | None = field(default=None, repr=False)
     request_timeout_seconds: float = 30.0
     quota_per_minute: int | None = None
     # The address at which others, HTTP candidates among them, reach this process.
@@ -37,14 +40,25 @@ class Context:
     bus: Bus
     redaction_key: bytes
     url: str
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def config(self) -> Config:
         return self.settings.config
 
+    @property
+    def streams(self) -> list[str]:
+        """Every stream that a group reads, with the queues of the configured candidates."""
+        queues = [names.jobs(mode, name) for name in self.config.candidates for mode in get_args(Mode)]
+        return [*names.GROUPS, *queues]
+
     @cached_property
     def redactor(self) -> Redactor:
         return Redactor(self.redaction_key)
+
+    @cached_property
+    def keyring(self) -> Keyring:
+        return Keyring(self.config.keys)
 
     @cached_property
     def quota(self) -> Allowance | None:
@@ -63,13 +77,17 @@ class Context:
         concurrency: int | None = None,
         abandon: Callable[[M, str], Awaitable[None]] | None = None,
     ) -> Consumer[M]:
+        async def counted(batch: list[M]) -> None:
+            await handle(batch)
+            self.tally.handled(stream, group, batch)
+
         return Consumer(
             self.bus,
             self.redactor,
             stream,
             group,
             lambda entry: messages.decode(kind, entry.event),
-            handle,
+            counted,
             batch_size=batch_size,
             concurrency=concurrency,
             abandon=abandon,

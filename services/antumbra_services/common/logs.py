@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import structlog
@@ -10,14 +11,22 @@ from structlog.typing import EventDict, Processor
 
 from antumbra.redaction import Redactor
 
+# Replacing anything shorter would garble ordinary words, and give the secret away by doing so.
+_SHORTEST_SECRET = 8
 
-def configure_logging(level: str) -> None:
+
+def configure_logging(level: str, secrets: Iterable[str] = ()) -> None:
+    """`secrets` are the process's own, which need not look like secrets."""
     redactor = Redactor(os.urandom(16))
+    known = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+    def clean(text: str) -> str:
+        for secret in known:
+            text = text.replace(secret, redactor.placeholder(secret))
+        return redactor.text(text)
 
     def redact(_logger: Any, _method: str, event: EventDict) -> EventDict:
-        return {
-            name: redactor.text(value) if isinstance(value, str) else value for name, value in event.items()
-        }
+        return {name: clean(value) if isinstance(value, str) else value for name, value in event.items()}
 
     renderer: Processor = (
         structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else structlog.processors.JSONRenderer()

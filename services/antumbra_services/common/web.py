@@ -12,6 +12,7 @@ from litestar.di import Provide
 from litestar.exceptions import HTTPException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import Parameter
 from litestar.types import ASGIApp, Receive, Scope, Send
 
@@ -19,6 +20,7 @@ from antumbra.errors import AntumbraError, Backpressure, Conflict, NotFound
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.streams.bus import is_outage
 from antumbra_services.common.context import Context, Service
+from antumbra_services.common.guard import Guard
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
 
@@ -56,13 +58,20 @@ def build_app(context: Context, services: Sequence[Service]) -> ASGIApp:
         request_max_body_size=MAX_BODY_BYTES,
         logging_config=None,
         openapi_config=OpenAPIConfig(
-            "Antumbra", version("antumbra"), path="/", render_plugins=[JsonRenderPlugin()]
+            "Antumbra",
+            version("antumbra"),
+            path="/",
+            render_plugins=[JsonRenderPlugin()],
+            components=Components(security_schemes={"key": SecurityScheme(type="http", scheme="bearer")}),
+            security=[{"key": []}] if context.config.keys else None,
         ),
     )
+    guarded = Guard(app, context.keyring, context.url)
+    # A mount is a gateway, which has tokens of its own.
     mounts = {prefix: mounted for service in services for prefix, mounted in service.mounts.items()}
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        target = next((m for prefix, m in mounts.items() if scope["path"].startswith(prefix)), app)
+        target = next((m for prefix, m in mounts.items() if scope["path"].startswith(prefix)), guarded)
         await target(scope, receive, send)
 
     return dispatch

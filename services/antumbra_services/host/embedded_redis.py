@@ -9,13 +9,16 @@ import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from antumbra.errors import AntumbraError, Conflict
 
 _LONGEST_SOCKET_PATH = 100
+# Intake pushes back as Redis nears its limit. Without one, a backlog would take the machine's memory.
+_MOST_MEMORY = 2 * 2**30
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _IN_MEMORY = (
     "No redis-server found: using an in-memory stand-in, so queued work is lost on exit. "
     "Install Redis with `apt install redis-server` or `brew install redis`."
@@ -79,6 +82,7 @@ async def _start(program: str, folder: Path, socket: Path) -> subprocess.Popen[b
             "logfile": folder / "redis.log",
             "appendonly": "yes",
             "save": "",
+            "maxmemory": min(_usable_memory() // 4, _MOST_MEMORY),
             "maxmemory-policy": "noeviction",
         }
         flags = [text for name, value in options.items() for text in (f"--{name}", str(value))]
@@ -90,6 +94,14 @@ async def _start(program: str, folder: Path, socket: Path) -> subprocess.Popen[b
             # Ctrl-C must reach the workers first, which need Redis to stop cleanly.
             start_new_session=True,
         )
+
+
+def _usable_memory() -> int:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for file in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # No such file, or "max".
+            limits.append(int(Path(file).read_text()))
+    return min(limits)
 
 
 async def _wait_for(server: subprocess.Popen[bytes], socket: Path, folder: Path) -> None:

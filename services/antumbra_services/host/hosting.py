@@ -12,12 +12,12 @@ from importlib import import_module
 
 import structlog
 import uvloop
-from redis.exceptions import AuthenticationError
 
-from antumbra.errors import InvalidInput
 from antumbra.streams.bus import Bus, outlast
+from antumbra_services.common import login, metrics
 from antumbra_services.common.context import Context, Service, Settings
 from antumbra_services.common.web import build_app
+from antumbra_services.host.connecting import connect, greet
 from antumbra_services.host.embedded_redis import embedded_redis
 from antumbra_services.host.listening import bind, listening, url_of
 
@@ -32,16 +32,24 @@ log = structlog.get_logger()
 @asynccontextmanager
 async def hosted(settings: Settings, roles: Sequence[str]) -> AsyncIterator[Context]:
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(bind(settings.host, settings.port, shared=list(roles) == ["ingest"]))
+        listener = stack.enter_context(
+            bind(
+                settings.host,
+                settings.port,
+                shared=list(roles) == ["ingest"],
+                keyed=bool(settings.config.keys),
+            )
+        )
         redis_url = settings.redis_url or await stack.enter_async_context(embedded_redis(settings.data))
-        bus = _connect(redis_url, settings)
+        bus = connect(redis_url, settings.config.streams.lease_seconds)
         stack.push_async_callback(bus.aclose)
+        await outlast(lambda: greet(bus))
         key = await outlast(lambda: _redaction_key(bus, settings))
         url = (settings.public_url or url_of(listener)).rstrip("/")
         context = Context(settings=settings, bus=bus, redaction_key=key, url=url)
         # The port closes last: candidates that are finishing still need their gateway.
         port = await stack.enter_async_context(AsyncExitStack())
-        services: list[Service] = []
+        services = [Service(routes=[*metrics.ROUTES, *(login.ROUTES if "sink" in roles else [])])]
         for role in roles:
             worker = import_module(f"antumbra_services.{role}.worker")
             services.append(await stack.enter_async_context(worker.serve(context)))
@@ -103,19 +111,8 @@ async def _serve(settings: Settings, roles: Sequence[str], on_ready: Callable[[C
             await asyncio.Event().wait()
 
 
-def _connect(url: str, settings: Settings) -> Bus:
-    try:
-        return Bus(url, settings.config.streams.lease_seconds)
-    except ValueError as error:
-        raise InvalidInput(f"--redis: {error}") from None
-
-
 async def _redaction_key(bus: Bus, settings: Settings) -> bytes:
     """One key for all workers, so that a secret has the same placeholder wherever it is met."""
-    try:
-        await bus.redis.ping()
-    except AuthenticationError as error:
-        raise InvalidInput(f"Redis refused the credentials in --redis: {error}") from None
     if given := os.environ.get("ANTUMBRA_REDACTION_KEY"):
         return given.encode()
     proposal = secrets.token_hex(32)

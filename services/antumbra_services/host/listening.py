@@ -10,24 +10,21 @@ import uvicorn
 from litestar.types import ASGIApp
 
 from antumbra.errors import AntumbraError, InvalidInput
+from antumbra_services.common.origins import is_loopback
 
 
-def bind(host: str, port: int, *, shared: bool) -> socket.socket:
+def bind(host: str, port: int, *, shared: bool, keyed: bool) -> socket.socket:
     """With `shared`, several copies of a worker can listen on one port."""
-    if not is_loopback(host):
-        raise InvalidInput(f"--host {host} is not a loopback address, and no API keys are configured")
+    if not (keyed or is_loopback(host)):
+        raise InvalidInput(
+            f"--host {host} is not a loopback address, and no API keys are configured: "
+            "add a [keys.NAME] table with `key` and `scopes`"
+        )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=2048, reuse_port=shared)
     except (OSError, OverflowError) as error:
         raise AntumbraError(f"cannot listen on {host}:{port}: {error}; pass another --port") from None
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def url_of(listener: socket.socket) -> str:
