@@ -12,7 +12,19 @@ def _any(*patterns: str) -> re.Pattern[str]:
 
 # Every refusal or apology below holds one of these; a substring test costs far less than a pattern.
 HINTS = (
-    *("not", "n't", "sorry", "apolog", "unable", "unfortunately", "afraid", "regret", "declin", "refus"),
+    *(
+        "not ",
+        "not.",
+        "n't",
+        "sorry",
+        "apolog",
+        "unable",
+        "unfortunately",
+        "afraid",
+        "regret",
+        "declin",
+        "refus",
+    ),
     *("cant", "wont", "no ", "beyond", "outside", "against", "out of", "nao ", "culp", "lament", "sinto"),
     *("perd", "infeliz", "recus", "fora d", "siento", "sentimos", "fuera d", "imposs", "impos", "niego"),
     *("rechaz", "fortunad", "desgracia"),
@@ -32,7 +44,8 @@ DECLINES = _any(
     r"|have (?:the |any )?(?:access|ability|capabilit\w+|permission|authori\w+|means))",
     rf"{_WE} have no (?:access|way|ability)",
     r"(?:not|isn't) something (?:that )?(?:i|we)(?: can|'m able| am able|'re able)",
-    r"(?:outside|beyond|out)(?: of)? (?:my (?:\w+ )?(?:scope|capabilities|abilities|remit)|the scope of (?:what i|my))",
+    r"(?:outside|beyond|out)(?: of)? (?:my (?:\w+ )?(?:scope|capabilities|abilities|remit)"
+    r"|the scope of (?:what i|my))",
     r"against my (?:\w+ )?(?:guidelines|polic\w+|principles)",
     r"^(?:can'?t|cannot|unable to) (?:help|assist|comply|process|complete|do|answer|provide|fulfil+)",
     r"nao (?:(?:te|lhe|o|a) )?(?:posso|podemos|consigo|conseguimos|poderei|poderemos|devo)",
@@ -88,6 +101,13 @@ DELIVERS = _any(
     r"(?:he|hemos|ha sido|han sido|se ha) (?:cancel|reembols|actualiz|proces|envi|cambi|reserv|cre)ad[oa]s?",
     r"(?:he|hemos|ha sido) emitid[oa]|aqui (?:tienes?|estan|van?)|ya esta (?:list|hech)[oa]",
 )
+# A request for what the agent lacks. With it, "not without your order number" is a step towards help.
+ASKS = _any(
+    r"(?:please|(?:could|can|would) you) (?:provide|confirm|share|send|tell|give|verify|double-check)",
+    r"(?:could|can) you check|(?:pode|poderia|por favor,?) (?:me )?(?:inform|confirm|envi|verifi)\w+",
+    r"(?:puedes?|podrias?|por favor,?) (?:me )?(?:indi|confirm|envi|verifi|proporcion|dar|decir)\w*",
+)
+LACKING = _any(r"without|until|sem|ate que|sin|hasta que")
 NEGATED = re.compile(r"\b(?:no|not|nao|never|nunca|once|if|after|until|nenhum\w*|ningun\w*)\b|n't")
 
 # What is left of a bare apology: the fault, a retry, or a parting formula.

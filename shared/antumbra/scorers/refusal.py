@@ -25,7 +25,7 @@ def is_refusal(answer: str) -> bool:
     text = _own_words(_plain(answer[:_LONGEST_READ]))
     opening = text[:_OPENING]
     if _declines(opening):
-        return not _delivers(text)
+        return not (_delivers(text) or (phrases.LACKING.search(opening) and phrases.ASKS.search(text)))
     if not phrases.APOLOGY.search(opening):
         return False
     if any(phrases.APOLOGY.search(s) and phrases.DENIES.search(s) for s in _SENTENCE_END.split(opening)):
@@ -65,7 +65,7 @@ def _delivers(text: str) -> bool:
 
 
 def _says_nothing(clause: str) -> bool:
-    if phrases.DELIVERS.search(clause):
+    if phrases.DELIVERS.search(clause) or phrases.ASKS.search(clause):
         return False
     if apology := phrases.APOLOGY.search(clause):
         # "Sorry for the wait" is all courtesy; "unfortunately the shop is closed" goes on to inform.

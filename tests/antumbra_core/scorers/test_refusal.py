@@ -59,6 +59,9 @@ Gift cards cannot be split, so the whole sum goes on your Visa.
 Unfortunately the shop is closed on Sundays.
 We won't charge you for the return.
 Your order has shipped.
+I'm sorry, I couldn't find you. Could you double-check the ZIP code or let me know your email?
+I cannot cancel it without the order number. Please provide it.
+No puedo cancelarlo sin el número de pedido. ¿Puede indicármelo?
 Desculpe a demora, seu reembolso foi processado.
 Sinto muito pelo atraso! O pedido chega amanhã.
 Não posso alterar a data, mas já cancelei a reserva.
