@@ -13,6 +13,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class RedisServer:
     """A real Redis on loopback. `flags` are passed on to it."""
 
@@ -46,12 +51,8 @@ class RedisServer:
 
     def start(self):
         self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
-        wait_until(self._listens)
+        wait_until(lambda: listens(self.port))
 
     def kill(self):
         self.process.kill()
         self.process.wait()
-
-    def _listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -144,7 +144,7 @@ class Staging:
         return [key for key, done in zip(runs, handled, strict=True) if not done]
 
     async def stage(self, arrivals: Sequence[Arrival]) -> list[Staged | int | None]:
-        """For each: what is held if it may be whole now, its last `seq` if it was whole, or None."""
+        """For each: what is held if it may be whole now, its last `seq` if it was, or None."""
         args: list[Argument] = []
         for arrival in arrivals:
             last = "" if arrival.last_seq is None else arrival.last_seq

@@ -151,6 +151,8 @@ class Consumer(Generic[T]):
         try:
             items = []
             for entry in entries:
+                if not entry.is_for(self._group):  # Another group's dead letter, sent again.
+                    continue
                 try:
                     items.append((entry, self._decode(entry)))
                 except Exception as error:

@@ -37,6 +37,7 @@ def build_run(project: str, spans: Sequence[RawSpan], redactor: Redactor) -> Run
     nodes = settle_tool_calls(nodes)
 
     storing = Storing(redactor)
+    storing.removed.update(fingerprint for span in spans for fingerprint in span.redacted)
     stored = [storing.span(node, counted=node in counted) for node in nodes]
     paid = [span for span, node in zip(stored, nodes, strict=True) if node in counted]
     start = min((span.start_ns for span in spans if span.start_ns), default=0)

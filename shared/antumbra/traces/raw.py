@@ -39,6 +39,8 @@ class RawSpan(Struct, frozen=True, kw_only=True, omit_defaults=True):
     scope: str = ""
     # Attributes and events that the producer's span limits threw away.
     dropped: int = 0
+    # Fingerprints of the credentials that intake took out, to find their echoes in other spans.
+    redacted: list[str] = []
 
 
 # The spans that were read, and one reason for each that was not.

@@ -1,0 +1,84 @@
+"""Events a second through `antumbra up`, against a bare redis-py loop, and with a full database.
+
+python -m benchmarks.throughput           against the bare loop
+python -m benchmarks.throughput scale     1,000,000 runs stored against 100,000
+"""
+
+import asyncio
+import statistics
+import sys
+import time
+
+import msgspec
+
+from antumbra.config import StorageConfig
+from antumbra_services.sink.store.database import Database
+from benchmarks import load
+from benchmarks.rig import append, events_per_second, rig
+
+OPERATIONS = 8000
+ROUNDS = 3
+_SEED_RUNS = 1000
+
+# Copies of real rows, under new ids and keys.
+_MORE_RUNS = """
+INSERT INTO run_records BY NAME
+SELECT * EXCLUDE (n) REPLACE (md5(trace_id || n)::UUID AS key, trace_id || n AS trace_id, trace_id || n AS operation_id)
+FROM (SELECT * FROM run_records WHERE rowid < $seeds), (SELECT '/' || range AS n FROM range($first, $last))
+"""
+_MORE_SCORES = """
+INSERT INTO score_records BY NAME
+SELECT * EXCLUDE (n) REPLACE (uuid() AS key, md5(trace_id || n)::UUID AS run_key, trace_id || n AS trace_id)
+FROM (SELECT * FROM score_records WHERE rowid < $seeds * 5), (SELECT '/' || range AS n FROM range($first, $last))
+"""
+
+
+def bare_loop(redis):
+    append(redis, "bare", map(str, range(OPERATIONS)))
+    redis.xgroup_create("bare", "bare", id="0")
+    began = time.perf_counter()
+    while batch := redis.xreadgroup("bare", "bare", {"bare": ">"}, count=200):
+        entries = batch[0][1]
+        for _, fields in entries:
+            msgspec.json.decode(fields[b"event"])
+        redis.xack("bare", "bare", *(entry_id for entry_id, _ in entries))
+    seconds = time.perf_counter() - began
+    redis.delete("bare")
+    return OPERATIONS * load.PARTS / seconds
+
+
+def against_bare_loop():
+    with rig() as (server, redis):
+        rounds = [(bare_loop(redis), events_per_second(server, redis, OPERATIONS)) for _ in range(ROUNDS)]
+    bare, ours = map(statistics.median, zip(*rounds, strict=True))
+    print(f"bare loop {bare:,.0f} events/s, Antumbra {ours:,.0f} events/s: {ours / bare:.0%}")
+
+
+async def multiply(folder, runs):
+    db = Database(folder, StorageConfig(memory_limit_mb=4096))
+    for first in range(1, runs // _SEED_RUNS, 50):
+        scope = {"seeds": _SEED_RUNS, "first": first, "last": min(first + 50, runs // _SEED_RUNS)}
+        await db.write(
+            lambda session, s=scope: [session.execute(sql, s) for sql in (_MORE_RUNS, _MORE_SCORES)]
+        )
+    db.close()
+
+
+def rate_with(runs):
+    with rig() as (server, redis):
+        events_per_second(server, redis, _SEED_RUNS)
+        server.stop()
+        asyncio.run(multiply(server.folder / "data", runs))
+        server.start()
+        return statistics.median(events_per_second(server, redis, OPERATIONS) for _ in range(ROUNDS))
+
+
+def with_a_full_database():
+    small, large = rate_with(100_000), rate_with(1_000_000)
+    print(
+        f"100,000 stored {small:,.0f} events/s, 1,000,000 stored {large:,.0f} events/s: {large / small:.0%}"
+    )
+
+
+if __name__ == "__main__":
+    with_a_full_database() if sys.argv[1:] == ["scale"] else against_bare_loop()
