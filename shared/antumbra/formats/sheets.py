@@ -20,7 +20,7 @@ from antumbra.values import Json
 MAX_SHEET_MIB = 128
 
 # Single-byte code pages cannot be told apart on a few words, so any but the Western one must be named.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 _JSON_START = re.compile(r'\s*(?:(?:#|//).*\s*)*(?:\[\s*)?\{\s*"')
@@ -46,7 +46,10 @@ def _text(path: Path, encoding: str | None) -> str:
         data = content.read(limit + 1)
     if len(data) > limit:
         raise InvalidInput(f"{path}: a sheet may take {MAX_SHEET_MIB} MiB unpacked")
-    match = charset_normalizer.from_bytes(data, cp_isolation=[encoding] if encoding else _ENCODINGS).best()
+    # The first that decodes wins: on a short sheet, the library's own ranking takes symbols for noise.
+    allowed = [encoding] if encoding else _ENCODINGS
+    matches = charset_normalizer.from_bytes(data, cp_isolation=allowed, threshold=float("inf"))
+    match = min(matches, key=lambda found: "cp1252" in found.could_be_from_charset, default=None)
     if match is None:
         raise InvalidInput(f"{path}: its text encoding is not clear; save it as UTF-8")
     return io.StringIO(str(match).lstrip("\ufeff").rstrip("\x1a"), newline=None).read()

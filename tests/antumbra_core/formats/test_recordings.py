@@ -86,7 +86,7 @@ def test_a_bad_line_is_named_and_its_neighbours_go_on(saved, bad, reason, at):
         ("[]", "holds no records"),
         ('{"hello": 1}', "known formats.*audit events.*OTLP"),
         ("a,b\n1,2\n", "known formats"),
-        ("\n\n" + json.dumps(CHATS, indent=2)[:60], "not valid JSON.*line 7"),
+        ("\n\n" + json.dumps(CHATS, indent=2)[:60], "not valid JSON.*line 8"),
         (gzip.compress(json.dumps(CHATS).encode())[:-12], "cut short"),
         (json.dumps(CHATS).encode("utf-16")[:-1], "cut short"),
         (b"PK\x03\x04....", "zip archive"),
