@@ -1,0 +1,48 @@
+export PATH := justfile_directory() / ".venv/bin:" + env("PATH")
+
+# List the recipes
+default:
+    @just --list
+
+# Make .venv with the locked dependencies, the linters and the example frameworks
+install:
+    test -x .venv/bin/python || python3 -m venv .venv
+    .venv/bin/python -m pip install --quiet uv
+    .venv/bin/uv sync --locked --inexact --all-extras --all-groups
+
+# The whole story, on a built-in agent
+demo *flags:
+    antumbra demo {{ flags }}
+
+# Every worker, the API and the pages
+up *flags:
+    antumbra up {{ flags }}
+
+test *flags:
+    pytest {{ flags }}
+
+lint:
+    ruff check
+    ruff format --check
+    mypy
+    lint-imports
+
+# Kill workers and Redis under load, and check that nothing is lost or doubled
+chaos:
+    python -m benchmarks.chaos
+
+# Every benchmark but the one against Phoenix
+bench:
+    python -m benchmarks.throughput
+    python -m benchmarks.throughput scale
+    python -m benchmarks.latency
+    python -m benchmarks.concurrency
+    python -m benchmarks.recorder
+    python -m benchmarks.sweep
+    python -m benchmarks.pages
+
+# Against Arize Phoenix, in an environment and a network namespace of its own. Needs Linux and iproute2.
+bench-phoenix venv=".venv-phoenix":
+    test -x {{ venv }}/bin/phoenix || { uv venv {{ venv }} && uv pip install -p {{ venv }} \
+        arize-phoenix==20.26.1 'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'; }
+    unshare --net --map-root-user sh -c 'ip link set lo up && python -m benchmarks.phoenix {{ venv }}/bin/phoenix'
