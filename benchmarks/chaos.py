@@ -1,0 +1,53 @@
+"""Sends events to separate workers while they and Redis are killed, then checks what was stored.
+
+python -m benchmarks.chaos [--events 100000] [--seed 1] [--keep DIR]
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.chaos_parts.audit import faults_of
+from benchmarks.chaos_parts.fleet import Fleet
+from benchmarks.chaos_parts.traffic import EVENTS_EACH, Traffic
+
+
+def run(folder: Path, events: int, seed: int, blows: list[str], copies: int = 2) -> list[str]:
+    """Returns what is wrong at the end. Each blow falls while its share of the traffic is under way."""
+    traffic = Traffic(events // EVENTS_EACH, seed)
+    with Fleet(folder, copies) as fleet:
+        for blow, share in zip(blows, traffic.shares(len(blows)), strict=True):
+            with traffic.sending(fleet, share):
+                fleet.strike(blow, traffic.random)
+        fleet.wait_until_drained()
+        faults = faults_of(fleet, traffic) + fleet.stop()
+    print(f"{traffic.sent['events']:,} events and {traffic.sent['spans']:,} spans sent, repeats included")
+    print(f"{traffic.retries:,} sends were refused or cut off, and made again")
+    print("Blows:", ", ".join(f"{count} {blow}" for blow, count in Counter(blows).items()))
+    print(f"{fleet.caught_busy} of them fell on a worker that held unacknowledged entries")
+    return faults
+
+
+KILLS = ["kill ingest", "kill shadow", "kill scorer", "kill sink", "kill replay", "kill redis"]
+FREEZES = ["freeze ingest", "freeze shadow", "freeze sink", "freeze redis"]
+EVERYTHING = [*KILLS, *FREEZES, *KILLS, "term ingest", "term shadow", "term sink", "kill all", *KILLS]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=Path, help="a new folder in which the logs and data stay")
+    options = parser.parse_args()
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="antumbra-chaos-") as scratch:
+        faults = run(options.keep or Path(scratch), options.events, options.seed, EVERYTHING)
+    print(*faults or ["Nothing was lost or doubled."], f"{time.monotonic() - started:.0f} s", sep="\n")
+    sys.exit(bool(faults))
+
+
+if __name__ == "__main__":
+    main()
