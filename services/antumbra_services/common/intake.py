@@ -3,7 +3,8 @@
 import asyncio
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,13 +14,16 @@ from msgspec import Struct
 
 from antumbra.errors import Backpressure, InvalidInput
 from antumbra.events.intake import read_event
-from antumbra.events.schema import MAX_EVENT_BYTES
+from antumbra.events.schema import MAX_EVENT_BYTES, MAX_EVENTS
 from antumbra.model import DEFAULT_PROJECT, ProjectName
 from antumbra.redaction import Redactor
 from antumbra.streams.bus import Argument
-from antumbra.streams.messages import Message, encode
+from antumbra.streams.memory import memory_of
+from antumbra.streams.messages import VERSION, Message, encode
 from antumbra.streams.names import AUDIT
-from antumbra.traces import RawSpan, decode_otlp, is_own_telemetry
+from antumbra.streams.span_limit import past_the_limit
+from antumbra.streams.span_secrets import without_credentials
+from antumbra.traces import RawSpan, decode_otlp, has_root, is_own_telemetry
 from antumbra_services.common.context import Context
 from antumbra_services.common.splitting import split_events
 from antumbra_services.common.web import MAX_BODY_BYTES, AnyRequest, error_response
@@ -50,11 +54,9 @@ class SpanBatch(Message, frozen=True, kw_only=True):
 @post("/v1/events", status_code=202, summary="Send audit events, as a JSON array or JSON lines")
 async def post_events(request: AnyRequest, context: Context, project: str, shadow: bool = True) -> Receipt:
     body = await _body(request)
-    if len(body) > _INLINE_BYTES:
-        events, projects, rejected = await asyncio.to_thread(_read_events, body, project, context.redactor)
-    else:
-        events, projects, rejected = _read_events(body, project, context.redactor)
-    await _admit(context, projects)
+    read = partial(_read_events, body, project, request.scope["state"].get("project"), context.redactor)
+    events, projects, rejected = await asyncio.to_thread(read) if len(body) > _INLINE_BYTES else read()
+    await _admit(context, projects, sum(map(len, events)))
     await context.bus.append(AUDIT, ({"event": event, "clean": 1, **_flags(shadow)} for event in events))
     return Receipt(len(events), rejected)
 
@@ -94,45 +96,85 @@ async def accept_spans(
     context: Context, project: str, spans: Iterable[RawSpan], *, shadow: bool
 ) -> list[str]:
     """Returns a reason for each span that was refused."""
-    await _admit(context, [project])
-    traces: defaultdict[str, list[RawSpan]] = defaultdict(list)
-    reasons = []
-    for span in spans:
-        if len(encode(span)) > MAX_EVENT_BYTES:
-            reasons.append(f"span {span.span_id} is larger than the limit of 8 MiB")
-        elif not is_own_telemetry(span):
-            traces[span.trace_id].append(span)
-    batches = (SpanBatch(project=project, spans=spans) for spans in traces.values())
-    await context.bus.append(AUDIT, ({"spans": encode(batch), **_flags(shadow)} for batch in batches))
+    traces, reasons = await asyncio.to_thread(_read_spans, spans, context.redactor)
+    await _admit(context, [project], sum(len(span) for trace in traces.values() for _, span in trace))
+    ingest = context.config.ingest
+    span_ids = {trace_id: [span_id for span_id, _ in trace] for trace_id, trace in traces.items()}
+    keep = ingest.incomplete_after_seconds + ingest.late_seconds
+    entries: list[dict[str, Argument]] = []
+    for (trace_id, trace), refused in zip(
+        traces.items(), await past_the_limit(context.bus, project, span_ids, keep), strict=True
+    ):
+        kept = [span for span_id, span in trace if span_id not in refused]
+        reasons += [f"trace {trace_id} is past the limit of {MAX_EVENTS:,} spans"] * (len(trace) - len(kept))
+        for part in _parts(kept):
+            batch = {"v": VERSION, "project": project, "spans": part}
+            entries.append({"spans": encode(batch), **_flags(shadow)})
+    await context.bus.append(AUDIT, entries)
     return reasons
 
 
+def _read_spans(
+    spans: Iterable[RawSpan], redactor: Redactor
+) -> tuple[dict[str, list[tuple[str, bytes]]], list[str]]:
+    """The id and the encoding of each span, by trace."""
+    traces: defaultdict[str, list[tuple[str, bytes]]] = defaultdict(list)
+    reasons = []
+    # Roots go last, so that a trace which is cut at the limit, or still on its way, never looks whole.
+    for span in sorted(spans, key=lambda span: has_root([span])):
+        if is_own_telemetry(span):
+            continue
+        if len(data := encode(without_credentials(span, redactor))) > MAX_EVENT_BYTES:
+            reasons.append(f"span {span.span_id} is larger than the limit of 8 MiB")
+        else:
+            traces[span.trace_id].append((span.span_id, data))
+    return traces, reasons
+
+
+def _parts(spans: list[bytes]) -> Iterator[list[msgspec.Raw]]:
+    """A large trace takes several entries, each small enough to be kept whole as a dead letter."""
+    part: list[msgspec.Raw] = []
+    size = 0
+    for span in spans:
+        if part and (size + len(span) > MAX_EVENT_BYTES or len(part) == MAX_EVENTS):
+            yield part
+            part, size = [], 0
+        part.append(msgspec.Raw(span))
+        size += len(span)
+    if part:
+        yield part
+
+
 def _read_events(
-    body: bytes, project: str, redactor: Redactor
+    body: bytes, project: str, bound: str | None, redactor: Redactor
 ) -> tuple[list[bytes], set[str], list[Rejection]]:
     """Redacting here keeps credentials out of Redis and its append-only file."""
     events, projects, rejected = [], set(), []
     for index, data in enumerate(split_events(body)):
         try:
             event = read_event(data, redactor)
+            if event.project == DEFAULT_PROJECT:
+                event.project = bound or project
+            if bound and event.project != bound:
+                raise InvalidInput(
+                    f"this key is for project {bound!r}, and the event names {event.project!r}"
+                )
         except InvalidInput as error:
             rejected.append(Rejection(index, redactor.text(str(error))))
             continue
-        if event.project == DEFAULT_PROJECT:
-            event.project = project
         projects.add(event.project)
         events.append(encode(event))
     return events, projects, rejected
 
 
-async def _admit(context: Context, projects: Iterable[str]) -> None:
-    if (quota := context.quota) is None:
-        return
-    for project in projects:
-        grant = await quota.take(project, 0)
-        if not grant.left:
-            message = f"project {project!r} has used its quota of {quota.per_minute} records a minute"
-            raise Backpressure(message, grant.renews_in_seconds)
+async def _admit(context: Context, projects: Iterable[str], size: int) -> None:
+    if (quota := context.quota) is not None:
+        for project in projects:
+            grant = await quota.take(project, 0)
+            if not grant.left:
+                message = f"project {project!r} has used its quota of {quota.per_minute} records a minute"
+                raise Backpressure(message, grant.renews_in_seconds)
+    await memory_of(context.bus).admit(size)
 
 
 async def _body(request: AnyRequest) -> bytes:
@@ -170,8 +212,8 @@ def _export_response(reasons: list[str], media_type: str) -> bytes:
 
     message = "; ".join(list(dict.fromkeys(reasons))[:5])
     if media_type == _JSON:
-        partial = {"partialSuccess": {"rejectedSpans": str(len(reasons)), "errorMessage": message}}
-        return msgspec.json.encode(partial if reasons else {})
+        some = {"partialSuccess": {"rejectedSpans": str(len(reasons)), "errorMessage": message}}
+        return msgspec.json.encode(some if reasons else {})
     response = ExportTraceServiceResponse()
     if reasons:
         response.partial_success.rejected_spans = len(reasons)

@@ -8,12 +8,16 @@ from uuid import UUID
 from antumbra.model import Run, Simulation
 from antumbra.sampling import is_sampled
 from antumbra.streams import names
+from antumbra.streams.conversations import remember_turn
+from antumbra.streams.deleted import is_deleted
+from antumbra.streams.memory import SHED_NEW_WORK, SHED_QUEUED_WORK, memory_of
 from antumbra.streams.messages import Job, Omission, ProductionRun, Unshadowed
 from antumbra.values import digest
 from antumbra_services.common.brakes import Brakes
 from antumbra_services.common.context import Context, Service
 from antumbra_services.common.jobs import JobRunner
-from antumbra_services.shadow.conversations import remember_turn
+
+_SHED = "shed: Redis near its memory limit"
 
 
 @asynccontextmanager
@@ -31,6 +35,7 @@ class Shadow:
         candidates = context.config.candidates
         self.runner = JobRunner(context, "shadow")
         self._bus = context.bus
+        self._memory = memory_of(context.bus)
         self._shares = {name: candidate.shadow for name, candidate in candidates.items() if candidate.shadow}
         self._brakes = {name: Brakes(context.bus, name, candidate) for name, candidate in candidates.items()}
 
@@ -40,7 +45,8 @@ class Shadow:
             if message.provisional:
                 continue
             run = message.run
-            reasons = {name: _reason_to_omit(message, share) for name, share in self._shares.items()}
+            shed = _SHED if await self._memory.is_past(SHED_NEW_WORK) else None
+            reasons = {name: _reason_to_omit(message, share) or shed for name, share in self._shares.items()}
             omissions += [
                 Omission(run.project, run.trace_id, name, why) for name, why in reasons.items() if why
             ]
@@ -57,7 +63,10 @@ class Shadow:
         """Brakes apply here and not at dispatch, so they also stop what is already queued."""
         name, recording = job.simulation.candidate, job.recording
         brakes = self._brakes[name]
-        if reason := await brakes.reason_to_stop():
+        if await is_deleted(self._bus, recording.project, recording.trace_id):
+            return
+        is_full = await self._memory.is_past(SHED_QUEUED_WORK)
+        if reason := _SHED if is_full else await brakes.reason_to_stop():
             omission = Omission(recording.project, recording.trace_id, name, reason)
             await self._bus.publish(names.UNSHADOWED, Unshadowed(omissions=[omission]))
         elif (cost := (await self.runner.run(job)).cost) is not None:

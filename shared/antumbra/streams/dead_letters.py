@@ -10,10 +10,16 @@ from msgspec import Struct
 from antumbra.errors import InvalidInput
 from antumbra.redaction import Redactor, is_credential
 from antumbra.streams.bus import Bus
+from antumbra.streams.deleted import is_deleted
 from antumbra.streams.messages import Message
 from antumbra.streams.names import AUDIT, DEAD_LETTERS
-from antumbra.values import is_too_deep, parse_json
+from antumbra.streams.span_secrets import STAND_IN, stripped_throughout
+from antumbra.streams.subjects import subject_of
+from antumbra.traces.storing import Storing
+from antumbra.values import Json, is_too_deep, parse_json
 
+# The field of a requeued entry that names the one group which has yet to handle it.
+ONLY_FOR = b"only-for"
 MAX_KEPT_BYTES = 16 * 1024 * 1024
 _KEPT_OF_UNREADABLE = 64 * 1024
 _FIELD_NAME = re.compile(r"(?<![\w-])([\w-]{3,60}+)[\\\"']*+\s*+[:=]")
@@ -33,6 +39,9 @@ class Entry(Struct, frozen=True):
             raise InvalidInput("the entry has no `event` field")
         return self.fields[b"event"]
 
+    def is_for(self, group: str) -> bool:
+        return ONLY_FOR not in self.fields or self.fields[ONLY_FOR] == group.encode()
+
 
 class DeadLetter(Message, frozen=True, kw_only=True):
     stream: str
@@ -45,10 +54,13 @@ class DeadLetter(Message, frozen=True, kw_only=True):
 
 
 async def bury(bus: Bus, redactor: Redactor, stream: str, group: str, entry: Entry, reason: str) -> None:
+    if (subject := subject_of(entry.fields)) and await is_deleted(bus, subject.project, subject.trace_id):
+        return
     reason = redactor.text(reason)
     kept = {
         redactor.text(name.decode(errors="replace")): _keep(name, data, redactor, stream)
         for name, data in entry.fields.items()
+        if name != ONLY_FOR
     }
     letter = DeadLetter(
         stream=stream,
@@ -65,27 +77,30 @@ async def bury(bus: Bus, redactor: Redactor, stream: str, group: str, entry: Ent
 def _keep(name: bytes, data: bytes, redactor: Redactor, stream: str) -> tuple[str, bool]:
     if stream != AUDIT:  # Everything past ingest is redacted already.
         return data.decode(errors="replace"), True
-    if is_credential(name.decode(errors="replace"), "a-stand-in-value-0", in_headers=True):
+    if is_credential(name.decode(errors="replace"), STAND_IN, in_headers=True):
         return redactor.placeholder(data.decode(errors="replace")), True
     if len(data) <= MAX_KEPT_BYTES:
         try:
             value = parse_json(data)
             if not is_too_deep(value):
-                return _redact_parsed(value, redactor), True
+                return _redact_parsed(value, redactor, spans=name == b"spans"), True
         except InvalidInput:
             pass
     # Where a value ends is unknown in broken JSON, so everything after a credential's name goes.
     text = data[:_KEPT_OF_UNREADABLE].decode(errors="replace").replace("\0", "")
     for field in _FIELD_NAME.finditer(text):
-        if field[1].lower().endswith("headers") or is_credential(field[1], "a-stand-in-value-0"):
+        if field[1].lower().endswith("headers") or is_credential(field[1], STAND_IN):
             text = text[: field.end()] + " [cut: a credential may follow]"
             break
     text = redactor.text(text)
     return text, text.encode() == data
 
 
-def _redact_parsed(value: object, redactor: Redactor) -> str:
-    removed: set[str] = set()
-    cleaned = redactor.value(value, removed)
-    cleaned = redactor.echoes(cleaned, removed) if removed else cleaned
+def _redact_parsed(value: Json, redactor: Redactor, *, spans: bool) -> str:
+    storing = Storing(redactor)
+    cleaned = storing.value(stripped_throughout(value, storing) if spans else value)
+    if isinstance(value, dict) and isinstance(value.get("tools"), list):
+        # Read as values, a schema would lose a property called `password`, and be requeued without it.
+        cleaned["tools"] = redactor.schema(value["tools"])
+    cleaned = redactor.echoes(cleaned, storing.removed) if storing.removed else cleaned
     return msgspec.json.encode(cleaned).decode()

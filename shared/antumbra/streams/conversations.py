@@ -4,6 +4,7 @@ import msgspec
 
 from antumbra.model import Run, ToolCall
 from antumbra.streams.bus import Bus
+from antumbra.streams.deleted import deleted_key
 from antumbra.streams.messages import encode
 from antumbra.values import digest
 
@@ -13,7 +14,7 @@ _MOST_TURNS = 50
 # One member for each turn, ordered by its start.
 _REMEMBER = """
 local earlier = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', '(' .. ARGV[1])
-if ARGV[2] ~= '' then
+if ARGV[2] ~= '' and redis.call('EXISTS', KEYS[2]) == 0 then
   redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2])
   redis.call('ZREMRANGEBYRANK', KEYS[1], 0, -ARGV[4] - 1)
 end
@@ -29,11 +30,21 @@ async def remember_turn(bus: Bus, run: Run) -> list[ToolCall]:
     if run.conversation_id is None:
         return []
     calls = [span.as_call() for span in run.tool_spans]
-    key = f"antumbra:conversation:{digest(run.project, run.conversation_id)}"
+    keys = [_key(run.project, run.conversation_id), deleted_key(run.project, run.trace_id)]
     turn = encode((run.trace_id, calls)) if calls else ""
     earlier = await bus.script(
-        _REMEMBER, [key], [run.started_at.timestamp(), turn, _KEEP_SECONDS, _MOST_TURNS]
+        _REMEMBER, keys, [run.started_at.timestamp(), turn, _KEEP_SECONDS, _MOST_TURNS]
     )
     return [
         call for trace_id, calls in map(_turn.decode, earlier) if trace_id != run.trace_id for call in calls
     ]
+
+
+async def forget_turn(bus: Bus, project: str, conversation_id: str, trace_id: str) -> None:
+    key = _key(project, conversation_id)
+    if turns := [turn for turn in await bus.redis.zrange(key, 0, -1) if _turn.decode(turn)[0] == trace_id]:
+        await bus.redis.zrem(key, *turns)
+
+
+def _key(project: str, conversation_id: str) -> str:
+    return f"antumbra:conversation:{digest(project, conversation_id)}"
