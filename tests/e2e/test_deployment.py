@@ -1,0 +1,146 @@
+import subprocess
+import tomllib
+from importlib.metadata import version
+
+import httpx
+import pytest
+import redis
+
+from antumbra.streams import names
+from tests.support import deployment
+from tests.support.deployment import ROLES, compose_file, kustomized, pods, secrets
+from tests.support.events import operation
+from tests.support.waiting import wait_until
+
+
+def client(site, role, key):
+    return httpx.Client(base_url=site.url(role), headers={"Authorization": f"Bearer {secrets()[key]}"})
+
+
+@pytest.mark.parametrize("read", [deployment.from_compose, deployment.from_kubernetes])
+def test_the_workers_run_with_the_commands_and_settings_of_the_files(read, tmp_path):
+    events = operation(
+        "refund-1",
+        ("get_order", {"order_id": "A1"}, {"item": "lamp", "paid": 40}),
+        ("refund", {"order_id": "A1", "amount": 40}, {"status": "ok"}),
+        asked="Please refund A1",
+    )
+    with (
+        deployment.running(read(), tmp_path) as site,
+        client(site, "ingest", "ANTUMBRA_INGEST_KEY") as ingest,
+        client(site, "sink", "ANTUMBRA_CI_KEY") as sink,
+    ):
+
+        def outcomes():
+            found = sink.get("/v1/api/simulations?status=done").json()["items"]
+            return {simulation["mode"]: simulation["outcome"] for simulation in found}
+
+        assert ingest.post("/v1/events", json=events).json()["accepted"] == 4
+        wait_until(lambda: sink.get("/v1/api/scores?trace_id=refund-1").json()["total"])
+        sink.post("/v1/api/replays", json={"operation_id": "refund-1", "candidate": "example"})
+        wait_until(lambda: len(outcomes()) == 2)
+        assert outcomes() == {"shadow": "same", "replay": "same"}
+
+        for role in ROLES:
+            with client(site, role, "ANTUMBRA_READ_KEY") as scraper:
+                assert "antumbra_stream_lag{" in scraper.get("/metrics").text
+        with redis.Redis(port=site.ports["redis"], password=secrets()["REDIS_PASSWORD"]) as store:
+            settings = store.config_get("appendonly", "maxmemory-policy")
+        assert settings == {"appendonly": "yes", "maxmemory-policy": "noeviction"}
+
+        if "nightly-sweep" in site.deployment.containers:
+            dataset = sink.post("/v1/api/datasets", json={"name": "nightly"}).json()["id"]
+            sink.post(f"/v1/api/datasets/{dataset}/capture", json={"trace_ids": ["refund-1"]})
+            sweep = site.launch("nightly-sweep", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+            said, _ = sweep.communicate()
+            assert sweep.returncode in (0, 3), said
+            assert outcomes()["sweep"] == "same"
+
+        for role in ROLES:
+            site.processes[role].terminate()
+        assert [site.processes[role].wait(30) for role in ROLES] == [0] * 5
+    logs = "".join(log.read_text() for log in tmp_path.glob("*.log"))
+    assert not [name for name, secret in secrets().items() if secret in logs]
+
+
+def test_in_compose_the_candidate_shares_a_network_with_the_gateways_alone():
+    file = compose_file()
+    (network,) = file["services"]["candidate"]["networks"]
+    assert file["networks"][network]["internal"]
+    members = {name for name, service in file["services"].items() if network in service["networks"]}
+    assert members == {"candidate", "shadow", "replay"}
+    assert all(
+        port.startswith("127.0.0.1:") for s in file["services"].values() for port in s.get("ports", [])
+    )
+
+
+def selects(selector, pod):
+    labels = pod["metadata"]["labels"]
+    return selector.get("matchLabels", {}).items() <= labels.items() and all(
+        (labels.get(rule["key"]) in rule["values"]) == (rule["operator"] == "In")
+        for rule in selector.get("matchExpressions", [])
+    )
+
+
+def peers(folder, name, direction):
+    """Whom this pod may reach, or be reached by. "elsewhere" is anything outside its namespace."""
+    everyone = pods(folder)
+    policies = [
+        item["spec"]
+        for item in kustomized(folder)
+        if item["kind"] == "NetworkPolicy" and selects(item["spec"]["podSelector"], everyone[name])
+    ]
+    assert any(direction.title() in policy["policyTypes"] for policy in policies)
+    found = set()
+    for rule in (rule for policy in policies for rule in policy.get(direction, [])):
+        for peer in rule["to" if direction == "egress" else "from"]:
+            if peer.keys() == {"podSelector"}:
+                found |= {other for other, pod in everyone.items() if selects(peer["podSelector"], pod)}
+            else:
+                found.add("elsewhere")
+    return found
+
+
+@pytest.mark.parametrize("folder", ["k8s", "k8s/keda"])
+def test_in_kubernetes_the_candidate_reaches_the_gateways_alone(folder):
+    assert peers(folder, "candidate-example", "egress") == {"shadow", "replay"}
+    assert peers(folder, "redis", "ingress") - {"elsewhere"} == set(ROLES)
+    needed = [(role, "redis") for role in ROLES] + [("nightly-sweep", "sink")]
+    needed += [
+        pair
+        for role in ("shadow", "replay")
+        for pair in [(role, "candidate-example"), ("candidate-example", role)]
+    ]
+    for source, target in needed:
+        assert target in peers(folder, source, "egress")
+        assert source in peers(folder, target, "ingress")
+
+
+def test_every_pod_is_limited_unprivileged_and_of_this_version():
+    for name, pod in pods("k8s").items():
+        (container,) = pod["spec"]["containers"]
+        assert container["resources"]["limits"].keys() == {"cpu", "memory"}, name
+        assert pod["spec"]["securityContext"]["runAsNonRoot"], name
+        assert not pod["spec"]["automountServiceAccountToken"], name
+        # `command` would replace the image's init process.
+        assert "command" not in container, name
+        assert name == "redis" or container["image"].endswith(f":{version('antumbra')}"), name
+
+
+def test_keda_watches_every_stream_that_a_scalable_worker_reads():
+    candidates = tomllib.loads(deployment.from_kubernetes().config)["candidates"]
+    queues = [names.jobs(mode, name) for name in candidates for mode in ("shadow", "replay", "sweep")]
+    read = {
+        (group, group, stream) for stream in [*names.GROUPS, *queues] for group in names.groups_of(stream)
+    }
+    watched = {
+        (
+            item["spec"]["scaleTargetRef"]["name"],
+            trigger["metadata"]["consumerGroup"],
+            trigger["metadata"]["stream"],
+        )
+        for item in kustomized("k8s/keda")
+        if item["kind"] == "ScaledObject"
+        for trigger in item["spec"]["triggers"]
+    }
+    assert watched == {row for row in read if row[0] in ROLES and row[0] != "sink"}

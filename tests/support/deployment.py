@@ -1,0 +1,186 @@
+"""Reads what compose/ and k8s/ would run, and runs it as processes on loopback."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+
+from tests.support.redis_server import free_port
+from tests.support.server import COMMAND, environment
+from tests.support.waiting import wait_until
+
+ROOT = Path(__file__).parents[2]
+ROLES = ("ingest", "shadow", "replay", "scorer", "sink")
+
+
+@dataclass
+class Container:
+    # None where the image's own command is used.
+    command: list[str] | None
+    env: dict[str, str]
+    # The paths that it may ask of itself to learn how it is.
+    probes: list[str]
+
+
+@dataclass
+class Deployment:
+    containers: dict[str, Container]
+    config: str
+    # Each `host:port` by which one container knows another, and the name of that other.
+    addresses: dict[str, str]
+
+
+@cache
+def secrets():
+    lines = subprocess.run([ROOT / "compose/new-secrets"], capture_output=True, text=True, check=True).stdout
+    return dict(line.split("=") for line in lines.split())
+
+
+def compose_file():
+    return yaml.safe_load((ROOT / "compose/compose.yaml").read_text())
+
+
+@cache
+def kustomized(folder):
+    if shutil.which("kubectl") is None:
+        pytest.skip("needs kubectl to build the Kustomize folders")
+    built = subprocess.run(["kubectl", "kustomize", ROOT / folder], capture_output=True, check=True)
+    return list(yaml.safe_load_all(built.stdout))
+
+
+def pods(folder):
+    """The pod template of each workload, by name."""
+    specs = {item["metadata"]["name"]: item["spec"] for item in kustomized(folder) if _is_workload(item)}
+    return {name: spec.get("jobTemplate", {"spec": spec})["spec"]["template"] for name, spec in specs.items()}
+
+
+def from_compose():
+    def fill(text):
+        return re.sub(r"\$\$|\$\{(\w+):\?[^}]*\}", lambda m: secrets()[m[1]] if m[1] else "$", text)
+
+    services = compose_file()["services"]
+    containers = {
+        name: Container(
+            [fill(word) for word in service["command"]] if "command" in service else None,
+            {key: fill(value) for key, value in service["environment"].items()} | {"HOSTNAME": "127.0.0.1"},
+            re.findall(r"127\.0\.0\.1:8470(/\w+)", str(service.get("healthcheck"))),
+        )
+        for name, service in services.items()
+        if name != "collector"
+    }
+    addresses = {
+        "redis:6379": "redis",
+        f"candidate:{services['candidate']['environment']['PORT']}": "candidate",
+        "collector:4319": "collector",
+    }
+    return Deployment(containers, (ROOT / "compose/antumbra.toml").read_text(), addresses)
+
+
+def from_kubernetes():
+    items = kustomized("k8s")
+    (config,) = (item["data"]["antumbra.toml"] for item in items if item["kind"] == "ConfigMap")
+    addresses = {
+        f"{item['metadata']['name']}:{item['spec']['ports'][0]['port']}": item["spec"]["selector"][
+            "app.kubernetes.io/name"
+        ]
+        for item in items
+        if item["kind"] == "Service"
+    }
+    containers = {name: _container(*pod["spec"]["containers"]) for name, pod in pods("k8s").items()}
+    return Deployment(containers, config, addresses)
+
+
+class Running:
+    """A deployment with its addresses turned into loopback ports, and its mounts into folders."""
+
+    def __init__(self, deployment, folder):
+        self.deployment = deployment
+        self.folder = folder
+        self.ports = {name: free_port() for name in [*deployment.containers, "collector"]}
+        self.processes = {}
+        (folder / "antumbra.toml").write_text(self._moved(deployment.config))
+
+    def url(self, name):
+        return f"http://127.0.0.1:{self.ports[name]}"
+
+    def launch(self, name, **options):
+        container, port = self.deployment.containers[name], str(self.ports[name])
+        (self.folder / name).mkdir()
+
+        def local(text):
+            text = self._moved(text).replace("0.0.0.0", "127.0.0.1")
+            text = re.sub(r"(?<![\w.-])(8470|9000)\b", port, text)
+            return text.replace("/etc/antumbra", "..") if text != "/data" else "."
+
+        command = container.command or ["node", str(ROOT / "examples/node/candidate.mjs")]
+        command = [local(word) for word in command]
+        if name == "redis":
+            command += shlex.split(f"--bind 127.0.0.1 --port {port}")
+        env = environment(**{key: local(value) for key, value in container.env.items()})
+        env["PATH"] = f"{Path(COMMAND).parent}:{env['PATH']}"
+        return subprocess.Popen(command, cwd=self.folder / name, env=env, **options)
+
+    def wait_for(self, name, path):
+        def answers():
+            assert self.processes[name].poll() is None, (self.folder / f"{name}.log").read_text()
+            try:
+                return httpx.get(self.url(name) + path).is_success
+            except httpx.TransportError:
+                return False
+
+        wait_until(answers, 90)
+
+    def _moved(self, text):
+        for address, name in self.deployment.addresses.items():
+            text = re.sub(rf"(?<=[/@]){address}", f"127.0.0.1:{self.ports[name]}", text)
+        return text
+
+
+@contextmanager
+def running(deployment, folder):
+    """Every container but the nightly sweep, once each probe passes."""
+    for program in ("redis-server", "node"):
+        if shutil.which(program) is None:
+            pytest.skip(f"needs {program}")
+    site = Running(deployment, folder)
+    with ExitStack() as stack:
+        for name in deployment.containers.keys() - {"nightly-sweep"}:
+            log = stack.enter_context((folder / f"{name}.log").open("w"))
+            site.processes[name] = stack.enter_context(site.launch(name, stdout=log, stderr=log))
+            stack.callback(site.processes[name].kill)
+        for name in site.processes.keys() - {"redis"}:
+            for path in deployment.containers[name].probes or ["/"]:
+                site.wait_for(name, path)
+        yield site
+
+
+def _is_workload(item):
+    return item["kind"] in ("Deployment", "StatefulSet", "CronJob")
+
+
+def _container(spec):
+    env = dict(secrets()) if "envFrom" in spec else {}
+
+    def fill(text):
+        return re.sub(r"\$\((\w+)\)", lambda match: env[match[1]], text)
+
+    for variable in spec["env"]:
+        source = variable.get("valueFrom", {})
+        if "secretKeyRef" in source:
+            env[variable["name"]] = secrets()[source["secretKeyRef"]["key"]]
+        elif "fieldRef" in source:
+            env[variable["name"]] = {"status.podIP": "127.0.0.1"}[source["fieldRef"]["fieldPath"]]
+        else:
+            env[variable["name"]] = fill(variable["value"])
+    probes = [
+        value["httpGet"]["path"] for value in spec.values() if isinstance(value, dict) and "httpGet" in value
+    ]
+    return Container([fill(word) for word in spec["args"]] if "args" in spec else None, env, probes)
