@@ -2,11 +2,12 @@
 
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, ModelPrice, Provider
 
 _LONGEST_NAME = 200
 _BEDROCK = re.compile(r"([a-z-]+\.)?(anthropic|amazon|meta|mistral|cohere|deepseek|openai|qwen)\.")
@@ -31,20 +32,54 @@ def price(
     listed = _look_up(model, provider[:_LONGEST_NAME] if provider else None)
     if listed is None:
         return None
-    from genai_prices import Usage
-
+    prices = listed[1].get_prices(at or datetime.now(UTC))
+    counts = (
+        input_tokens - cached_tokens - cache_write_tokens,
+        output_tokens,
+        cached_tokens,
+        cache_write_tokens,
+    )
+    if min(counts) < 0:
+        return None
+    entries = tuple(
+        (name, rate if isinstance(rate, Decimal | None) else ...) for name, rate in vars(prices).items()
+    )
     try:
-        usage = Usage(
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cache_read_tokens=cached_tokens or None,
-            cache_write_tokens=cache_write_tokens or None,
-        )
-        cost = listed[1].calc_price(usage, listed[0], genai_request_timestamp=at or datetime.now(UTC))
+        if rates := _flat_rates(entries):
+            cost = rates[0] + sum(rate * tokens for rate, tokens in zip(rates[1:], counts, strict=True))
+        else:
+            cost = _calculate(prices, *counts)
     except (ValueError, ArithmeticError):
         return None
     # A listed model with no rates comes out as zero, which would read as "free".
-    return float(cost.total_price) or None
+    return float(cost) or None
+
+
+@lru_cache(maxsize=1024)
+def _flat_rates(entries: tuple[tuple[str, Any], ...]) -> tuple[Decimal, ...]:
+    """The cost of a call and of one token of each kind, or nothing where a price has tiers (`...`).
+
+    The library checks its whole price table at each calculation, which would halve the rate of ingest.
+    """
+    from genai_prices.types import ModelPrice
+
+    if any(value is ... for _, value in entries):
+        return ()
+    prices = ModelPrice(**dict(entries))
+    call = _calculate(prices, 0, 0, 0, 0)
+    return call, *(_calculate(prices, *(int(i == kind) for i in range(4))) - call for kind in range(4))
+
+
+def _calculate(prices: "ModelPrice", fresh: int, output: int, cache_read: int, cache_write: int) -> Decimal:
+    from genai_prices import Usage
+
+    usage = Usage(
+        input_tokens=fresh + cache_read + cache_write,
+        output_tokens=output,
+        cache_read_tokens=cache_read or None,
+        cache_write_tokens=cache_write or None,
+    )
+    return prices.calc_price(usage)["total_price"]
 
 
 @lru_cache(maxsize=1024)

@@ -10,19 +10,15 @@ from antumbra.events.schema import (
     decode_event,
 )
 from antumbra.redaction import Redactor
-from antumbra.redaction.shapes import HINTS
+from antumbra.redaction.shapes import has_hint
 
 
 def read_event(data: bytes, redactor: Redactor) -> Event:
     """Validate and redact. Most events hold no hint of a credential, and are not walked at all."""
     event = decode_event(data)
-    if isinstance(event, LlmCalled) and event.error is None:
-        return event
-    lowered = data.lower().decode("latin-1")
-    for hint in HINTS:
-        if hint in lowered:
-            _redact(event, redactor)
-            break
+    has_content = not isinstance(event, LlmCalled) or event.error is not None
+    if has_content and has_hint(data):
+        _redact(event, redactor)
     return event
 
 

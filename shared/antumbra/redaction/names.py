@@ -6,6 +6,8 @@ from functools import lru_cache
 from antumbra.values import Json
 
 PLACEHOLDER = re.compile(r"\[redacted:[0-9a-f]{12}\]")
+# Stands in for a value, to ask whether a name alone could be a credential's.
+ANY_SECRET = "a-stand-in-value-0"
 
 # Tokens are listed by kind because most other `*_token` fields are cursors or business data.
 _TOKEN_KINDS = (

@@ -13,7 +13,7 @@ from antumbra.redaction.names import (
     is_headers,
     looks_random,
 )
-from antumbra.redaction.shapes import HINTS, secret_ranges, split_scheme
+from antumbra.redaction.shapes import has_hint, secret_ranges, split_scheme
 from antumbra.values import Json, as_text, canonical, parse_if_json
 
 _SHORTEST_SECRET = 8
@@ -47,6 +47,8 @@ class Redactor:
             return text
         if self._known:
             text = self._known.sub(lambda match: self._hide(match[0], None), text)
+        if not has_hint(text):
+            return text
         # Hiding one secret can bring the edge of its neighbour to light.
         for _ in range(_MOST_PASSES):
             pieces, position = [], 0
@@ -120,8 +122,7 @@ class Redactor:
         if text.lstrip()[:1] not in ("{", "["):
             return self.text(text, removed)
         # Tools often return JSON as text. Read as prose, its escapes would hide secrets.
-        lowered = text.lower()
-        if not self._known and not any(hint in lowered for hint in HINTS):
+        if not self._known and not has_hint(text):
             return text
         parsed = parse_if_json(text)
         if isinstance(parsed, str):

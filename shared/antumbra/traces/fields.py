@@ -9,6 +9,7 @@ from antumbra.values import Json, is_too_deep, parse_if_json, parse_json, to_jso
 
 _LONGEST_LITERAL = 100_000
 _DEEPEST_NAME = 12
+_TEXT = (str, int)
 
 
 def first(source: Json, *names: str) -> Json:
@@ -28,7 +29,7 @@ def recorded(source: dict[str, Json], *names: str) -> Json:
 
 def text(source: Json, *names: str) -> str | None:
     value = first(source, *names)
-    return str(value) if isinstance(value, str | int) else None
+    return None if value is None else str(value) if isinstance(value, _TEXT) else None
 
 
 def amount(source: Json, *names: str) -> float | None:
@@ -52,17 +53,19 @@ def count(source: Json, *names: str) -> int | None:
 
 
 def mapping(value: Json) -> dict[str, Json]:
-    value = decoded(value)
+    value = decoded(value) if isinstance(value, str) else value
     return value if isinstance(value, dict) else {}
 
 
 def listing(value: Json) -> list[Json]:
-    value = decoded(value)
+    value = decoded(value) if isinstance(value, str) else value
     return value if isinstance(value, list) else []
 
 
 def decoded(value: Json) -> Json:
     """What JSON text spells, through any layers of quoting; other values unchanged."""
+    if not isinstance(value, str):
+        return value
     while isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
         try:
             value = parse_json(value)

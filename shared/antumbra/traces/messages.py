@@ -27,7 +27,7 @@ _DEEPEST = 6
 def messages_in(value: Json, depth: int = _DEEPEST) -> list[Message]:
     """The messages in a message, a list, a request, a response or a graph state; none in other data."""
     value = decoded(value)
-    if depth < 0:
+    if depth < 0 or not value:
         return []
     if isinstance(value, list):
         return _joined([message for item in value for message in messages_in(item, depth - 1)])

@@ -17,13 +17,25 @@ RESULTS = (
 )
 _THOUGHTS = ("thinking", "reasoning", "redacted_thinking")
 _CALL_ID = ("tool_call_id", "toolCallId", "call_id", "tool_use_id", "toolUseId", "id")
+_CALL_HOLDERS = ("tool_calls", "toolCalls", "function_call", "additional_kwargs")
 # One instrumentation of the OpenAI Agents SDK records the repr of a call as if it were the model's text.
 _CALL_REPR = re.compile(
     r"ResponseFunctionToolCall\(arguments='(.{0,9999}?)', call_id='([\w-]+)', name='([\w.-]+)'"
 )
 
 
+def _is_prose(content: Json) -> bool:
+    """Most messages are, and need none of the work below."""
+    return (
+        isinstance(content, str)
+        and content[:1].isalnum()
+        and not content.startswith("ResponseFunctionToolCall(")
+    )
+
+
 def from_parts(item: dict[str, Json], role: str, content: Json) -> list[Message]:
+    if role != "tool" and _is_prose(content) and not any(map(item.get, _CALL_HOLDERS)):
+        return [{"role": role, "content": content}]
     extra = mapping(item.get("additional_kwargs"))
     parts = _parts(content)
     results = [result for part in parts if (result := _result(part))]

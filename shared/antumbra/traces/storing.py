@@ -1,8 +1,11 @@
 """Turns a node into the span that is stored: without credentials, and with its content once."""
 
+from functools import lru_cache
+
 from antumbra.model import LLM_CALL, TOOL_CALL, Span
 from antumbra.redaction import Redactor
-from antumbra.redaction.names import is_credential, is_headers
+from antumbra.redaction.names import ANY_SECRET, is_credential, is_headers
+from antumbra.redaction.shapes import has_hint
 from antumbra.traces.conventions import CONTENT, CONTENT_EVENTS
 from antumbra.traces.fields import structured
 from antumbra.traces.parts import Message
@@ -24,14 +27,14 @@ class Storing:
         self._large: set[str] = set()
 
     def value(self, value: Json) -> Json:
-        return self._redactor.value(value, self.removed)
+        return value if value is None else self._redactor.value(value, self.removed)
 
     def messages(self, messages: list[Message]) -> list[Json]:
         """Each prompt repeats the one before it, so a message is searched for secrets only once."""
         keys = [canonical(message) for message in messages]
         for key, message in zip(keys, messages, strict=True):
             if key not in self._clean:
-                self._clean[key] = self.value(message)
+                self._clean[key] = self.value(message) if has_hint(key) else message
         return [self._clean[key] for key in keys]
 
     def span(self, node: Node, *, counted: bool) -> Span:
@@ -91,12 +94,21 @@ class Storing:
 
     def attribute(self, name: str, value: Json) -> Json:
         """A dotted name is a path: `http.request.header.cookie.0` is the field `cookie` among headers."""
-        whole = name.rstrip("0123456789").removesuffix(".")
-        path, _, field = whole.rpartition(".")
-        in_headers = path.endswith(("header", "headers", "grpc.request.metadata"))
+        whole, field, in_headers, is_ordinary = _read_name(name)
+        if is_ordinary and not isinstance(value, list | dict):
+            return self.value(value)
         field = whole if is_credential(whole, value) else field
         value = structured(value) if is_headers(field) else value
         return self._redactor.value({field: value}, self.removed, in_headers=in_headers)[field]
+
+
+@lru_cache(maxsize=4096)
+def _read_name(name: str) -> tuple[str, str, bool, bool]:
+    whole = name.rstrip("0123456789").removesuffix(".")
+    path, _, field = whole.rpartition(".")
+    in_headers = path.endswith(("header", "headers", "grpc.request.metadata"))
+    could_be_secret = any(is_credential(part, ANY_SECRET) for part in (whole, field))
+    return whole, field, in_headers, not (could_be_secret or in_headers or is_headers(field))
 
 
 def _plain_kind(raw: RawSpan) -> str:

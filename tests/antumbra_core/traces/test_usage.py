@@ -1,3 +1,4 @@
+import genai_prices
 import pytest
 
 from antumbra.pricing import price
@@ -110,3 +111,12 @@ def test_a_routers_name_for_a_model_has_the_models_price(model):
 )
 def test_what_cannot_be_priced_is_none(call):
     assert price(*call) is None
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5", "gemini-2.5-pro", "o3"])
+@pytest.mark.parametrize("tokens", [(900, 40, 0, 0), (300_000, 2000, 1000, 0), (5000, 1, 4000, 500)])
+def test_prices_agree_with_the_librarys_own_calculation(model, tokens):
+    names = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    usage = genai_prices.Usage(**dict(zip(names, tokens, strict=True)))
+    ours = price(model, *tokens[:2], cached_tokens=tokens[2], cache_write_tokens=tokens[3])
+    assert ours == pytest.approx(float(genai_prices.calc_price(usage, model).total_price))

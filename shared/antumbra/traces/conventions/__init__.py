@@ -1,5 +1,7 @@
 """One module for each convention. A span may follow several at once, and the first to give a field wins."""
 
+from functools import lru_cache
+
 from antumbra.model import LLM_CALL, TOOL_CALL
 from antumbra.traces.conventions import (
     adk,
@@ -20,7 +22,6 @@ from antumbra.values import Json
 
 # The specific ones come first: each also writes some of OpenTelemetry's own attributes, less fully.
 _CONVENTIONS = (vercel, adk, openinference, pydantic_ai, openllmetry, genai, langfuse, cloudwatch)
-_MARKS = tuple(mark for convention in _CONVENTIONS for mark in convention.MARKS)
 
 # Attributes that start so go to a span's input and output, or to the run's tools.
 CONTENT: tuple[str, ...] = tuple(name for convention in _CONVENTIONS for name in convention.CONTENT)
@@ -28,11 +29,10 @@ CONTENT_EVENTS = (*genai.MARKS, *cloudwatch.MARKS)
 
 
 def read(span: RawSpan) -> Reading:
-    names = [name for name in (*span.attributes, *(e.name for e in span.events)) if name.startswith(_MARKS)]
+    followed = set[int]().union(*map(_marked_by, span.attributes), *(_marked_by(e.name) for e in span.events))
     reading = Reading(conversation_id=text(span.attributes, "gen_ai.conversation.id", "session.id"))
-    for convention in _CONVENTIONS:
-        if any(name.startswith(convention.MARKS) for name in names):
-            reading.fill(convention.read(span))
+    for place in sorted(followed):
+        reading.fill(_CONVENTIONS[place].read(span))
     if reading.kind is None and reading.model and (reading.usage or reading.messages):
         reading.kind = LLM_CALL
     if reading.kind != TOOL_CALL:
@@ -42,6 +42,11 @@ def read(span: RawSpan) -> Reading:
         described = span.status_message or text(raised, "exception.message", "exception.type")
         reading.error = described or reading.error or text(span.attributes, "error.type") or "failed"
     return reading
+
+
+@lru_cache(maxsize=4096)
+def _marked_by(name: str) -> tuple[int, ...]:
+    return tuple(place for place, convention in enumerate(_CONVENTIONS) if name.startswith(convention.MARKS))
 
 
 def _find_messages(reading: Reading) -> None:

@@ -90,16 +90,16 @@ def _read_tool(span: RawSpan, found: dict[str, Json], reading: Reading) -> None:
 
 def _messages(found: dict[str, Json], prefix: str) -> list[Message]:
     rewritten = []
-    for entry in listing(nested(found, prefix)):
+    if not (entries := listing(nested(found, prefix))):
+        return []
+    for entry in entries:
         message = mapping(first(entry, "message"))
         parts = [_part(mapping(first(part, "message_content"))) for part in listing(message.get("contents"))]
         calls = [first(call, "tool_call") for call in listing(message.get("tool_calls"))]
-        older = {
-            "name": message.get("function_call_name"),
-            "arguments": message.get("function_call_arguments_json"),
-        }
+        if not calls and (name := message.get("function_call_name")):
+            calls = [{"name": name, "arguments": message.get("function_call_arguments_json")}]
         content = first(message, "content") or parts or message.get("content")
-        rewritten.append({"role": "assistant", **message, "content": content, "tool_calls": calls or [older]})
+        rewritten.append({"role": "assistant", **message, "content": content, "tool_calls": calls})
     return messages_in(rewritten)
 
 
