@@ -7,12 +7,17 @@ PRODUCTION_RUNS = "antumbra:runs.production"
 CANDIDATE_RUNS = "antumbra:runs.candidate"
 SCORES = "antumbra:scores"
 UNSHADOWED = "antumbra:unshadowed"
+# Calls to the judge are slow, so they queue apart from the other scorers.
+LIVE_JUDGING = "antumbra:judging.live"
+SWEEP_JUDGING = "antumbra:judging.sweep"
 DEAD_LETTERS = "antumbra:dead-letters"
 
 GROUPS = {
     AUDIT: ("ingest",),
     PRODUCTION_RUNS: ("shadow", "scorer", "sink"),
     CANDIDATE_RUNS: ("scorer", "sink"),
+    LIVE_JUDGING: ("scorer",),
+    SWEEP_JUDGING: ("scorer",),
     SCORES: ("sink",),
     UNSHADOWED: ("sink",),
 }
