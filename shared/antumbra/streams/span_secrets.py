@@ -24,8 +24,8 @@ def without_credentials(span: RawSpan, redactor: Redactor) -> RawSpan:
     return replace(
         span,
         attributes=attributes,
-        # Their fingerprints let sealing find where the secrets are repeated under other names.
-        resource=resource | {"antumbra.redacted": sorted(storing.removed)} if storing.removed else resource,
+        resource=resource,
+        redacted=sorted({*span.redacted, *storing.removed}),
         events=[RawEvent(event.name, clean) for event, clean in zip(span.events, of_events, strict=True)],
     )
 

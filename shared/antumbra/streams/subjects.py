@@ -1,5 +1,6 @@
 """Which run an entry is about, read from any kind of message, even one that is not valid."""
 
+import re
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -8,20 +9,22 @@ from antumbra.errors import InvalidInput
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.values import Json, parse_json
 
+_NAME = re.compile(rb'"(operationId|project)"\s*:\s*"([^"\\]{1,512})"')
+
 
 class Subject(Struct, frozen=True):
     project: str
-    # That of production's run.
     trace_id: str
     simulation_execution_id: str | None = None
 
 
 def subject_of(fields: Mapping[bytes, bytes]) -> Subject | None:
-    """None for text that is no JSON, and for scores and omissions, which are about many runs."""
+    """None for text that names no operation, and for scores and omissions, which are about many runs."""
+    data = fields.get(b"spans") or fields.get(b"event", b"")
     try:
-        value = parse_json(fields.get(b"spans") or fields.get(b"event", b""))
+        value = parse_json(data)
     except InvalidInput:
-        return None
+        value = {name.decode(): text.decode(errors="replace") for name, text in _NAME.findall(data)[::-1]}
     match value:
         case {"operationId": str(trace_id)} | {"spans": [{"trace_id": str(trace_id)}, *_]}:
             return Subject(_project(value), trace_id)

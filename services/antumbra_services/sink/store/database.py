@@ -1,10 +1,12 @@
 """The one connection to the DuckDB file: a writer thread, and a few readers."""
 
 import asyncio
+import os
+import shutil
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,7 +15,7 @@ import msgspec
 from duckdb import DuckDBPyConnection
 
 from antumbra.config import StorageConfig
-from antumbra.errors import AntumbraError, Backpressure, Conflict
+from antumbra.errors import AntumbraError, Backpressure, Conflict, InvalidInput
 from antumbra_services.sink.store.schema import migrate
 
 T = TypeVar("T")
@@ -21,6 +23,8 @@ Row: TypeAlias = dict[str, Any]
 Parameters: TypeAlias = Mapping[str, object] | Sequence[object]
 
 FILE_NAME = "antumbra.duckdb"
+LOG_NAME = f"{FILE_NAME}.wal"
+_COPY_BYTES = 8 * 1024 * 1024
 _SETTINGS = {"checkpoint_threshold": "256MB", "autoinstall_known_extensions": "false"}
 
 
@@ -44,6 +48,27 @@ class Session:
         """The first column of the first row, or None."""
         return next((row[0] for row in self.execute(sql, parameters)), None)
 
+    def select(self, sql: str) -> duckdb.DuckDBPyRelation:
+        """A user's query."""
+        statements = self.connection.extract_statements(sql)
+        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+            raise InvalidInput("a query must be exactly one SELECT statement")
+        return self.connection.sql(sql)
+
+    @contextmanager
+    def at_users_risk(self, seconds: float) -> Iterator[None]:
+        """Limits the time, and blames any error on the user's query."""
+        timer = threading.Timer(seconds, self.connection.interrupt)
+        timer.start()
+        try:
+            yield
+        except duckdb.Error as error:
+            if "interrupted" in str(error).lower():
+                raise InvalidInput(f"the query ran past --request-timeout-seconds ({seconds:g})") from None
+            raise InvalidInput(str(error)) from None
+        finally:
+            timer.cancel()
+
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         """All rows have the same keys. They travel as one JSON text, far faster than bound values."""
         if rows:
@@ -55,15 +80,8 @@ class Session:
 class Database:
     def __init__(self, folder: Path, storage: StorageConfig) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        path = folder / FILE_NAME
-        try:
-            self._connection = duckdb.connect(
-                path, config={**_SETTINGS, "memory_limit": f"{storage.memory_limit_mb}MiB"}
-            )
-        except duckdb.Error as error:
-            if "lock" in str(error).lower():
-                raise Conflict(f"{path} is open in another process; only one sink can run") from None
-            raise AntumbraError(f"cannot open {path}: {error}") from None
+        self._folder = folder
+        self._connection = connect(folder / FILE_NAME, storage)
         try:
             self._connection.execute("SET GLOBAL TimeZone = 'UTC'")
             migrate(self._connection)
@@ -75,7 +93,10 @@ class Database:
         columns = "SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE NOT internal"
         for table, column, kind in self._connection.execute(columns).fetchall():
             self._column_types.setdefault(table, {})[column] = kind
+        # Kept open, because closing any descriptor of the file would drop DuckDB's lock on it.
+        self._file = os.open(folder / FILE_NAME, os.O_RDONLY)
         self._local = threading.local()
+        self._reading: set[DuckDBPyConnection] = set()
         self._writer = ThreadPoolExecutor(1, "duckdb-writer")
         self._readers = ThreadPoolExecutor(4, "duckdb-reader")
 
@@ -85,12 +106,32 @@ class Database:
 
     async def read(self, work: Callable[[Session], T]) -> T:
         """Run `work` on one consistent snapshot."""
-        return await asyncio.wrap_future(self._readers.submit(self._transact, "BEGIN READ ONLY", work))
+
+        def run(session: Session) -> T:
+            self._reading.add(session.connection)
+            return work(session)
+
+        return await asyncio.wrap_future(self._readers.submit(self._transact, "BEGIN READ ONLY", run))
+
+    async def copy_to(self, folder: Path) -> None:
+        """Copy the file and its log. Writes wait meanwhile, so the two belong together."""
+
+        def copy() -> None:
+            with (folder / FILE_NAME).open("wb") as target:
+                while block := os.pread(self._file, _COPY_BYTES, target.tell()):
+                    target.write(block)
+            with suppress(FileNotFoundError):
+                shutil.copyfile(self._folder / LOG_NAME, folder / LOG_NAME)
+
+        await asyncio.wrap_future(self._writer.submit(copy))
 
     def close(self) -> None:
+        for cursor in list(self._reading):  # A long query must not hold up a stop.
+            cursor.interrupt()
         self._readers.shutdown(cancel_futures=True)
         self._writer.shutdown()
         self._connection.close()
+        os.close(self._file)
 
     def _transact(self, begin: str, work: Callable[[Session], T]) -> T:
         if not hasattr(self._local, "cursor"):
@@ -108,6 +149,15 @@ class Database:
                 raise Backpressure(f"the database cannot be used now: {error}", 5) from error
             raise
         return result
+
+
+def connect(path: Path | str, storage: StorageConfig, *, read_only: bool = False) -> DuckDBPyConnection:
+    try:
+        return duckdb.connect(path, read_only, {**_SETTINGS, "memory_limit": f"{storage.memory_limit_mb}MiB"})
+    except duckdb.Error as error:
+        if "set lock" in str(error).lower():
+            raise Conflict(f"{path} is open in another process; only one sink can run") from None
+        raise AntumbraError(f"cannot open {path}: {error}") from None
 
 
 def as_json(value: object) -> str:

@@ -1,6 +1,6 @@
 """Stores what the streams deliver. Delivery is at least once, so each function is safe to repeat."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -26,9 +26,11 @@ def store_production(session: Session, messages: Sequence[ProductionRun]) -> lis
     """Keep the fullest revision of each run. Returns fragments, which add to a run but lack part of it."""
     keys = [run_key(message.run.project, message.run.trace_id) for message in messages]
     stored = _existing(session, "run_records", "revision, parts", keys)
-    known = dict(stored)
+    known, deleted = dict(stored), _deleted(session, keys)
     rows, fragments = {}, []
     for key, message in zip(keys, messages, strict=True):
+        if key in deleted:
+            continue
         if key in known:
             revision, parts = known[key]
             if parts is None:
@@ -51,14 +53,21 @@ def store_simulations(session: Session, results: Sequence[CandidateRun]) -> None
     keys = [run_key(r.simulation.project, r.simulation.simulation_execution_id) for r in results]
     stored = _existing(session, "simulation_records", "status", keys)
     status = {key: row[0] for key, row in stored.items()}
-    rows, runs = {}, []
-    for key, result in zip(keys, results, strict=True):
-        if status.get(key) not in ("done", result.simulation.status):
+    sources = [run_key(r.simulation.project, r.simulation.source_trace_id) for r in results]
+    deleted = _deleted(session, sources)
+    rows, runs, orphans = {}, [], []
+    for key, source, result in zip(keys, sources, results, strict=True):
+        if source in deleted:
+            orphans.append(key)
+        elif status.get(key) not in ("done", result.simulation.status):
             status[key] = result.simulation.status
             rows[key] = _simulation_row(key, result.simulation, result.run)
             runs += [_run_row(key, result.run, None)] if result.run else []
     _replace(session, "simulation_records", rows, stored)
     session.insert("run_records", runs)
+    if orphans:  # A score names only the candidate's run, and may come before or after it.
+        refuse_from_now_on(session, orphans)
+        session.execute(f"DELETE FROM score_records WHERE run_key IN {among()}", [as_json(orphans)])
 
 
 def store_scores(session: Session, cards: Iterable[Scorecard]) -> None:
@@ -71,6 +80,8 @@ def store_scores(session: Session, cards: Iterable[Scorecard]) -> None:
                 trace_id = score.trace_id
                 source = None if trace_id is None else run_key(card.project, trace_id)
             fresh.append(_score_row(card.project, source, score))
+    if deleted := _deleted(session, {row["run_key"] for row in fresh if row["run_key"]}):
+        fresh = [row for row in fresh if row["run_key"] not in deleted]
     stored = _existing(session, "score_records", "revision, value IS NOT NULL", [row["key"] for row in fresh])
     ranks = dict(stored)
     rows = {}
@@ -84,7 +95,7 @@ def store_scores(session: Session, cards: Iterable[Scorecard]) -> None:
 
 def store_omissions(session: Session, omissions: Iterable[Omission]) -> None:
     """The latest reason stands."""
-    rows = {}
+    rows: dict[str, Row] = {}
     for omission in omissions:
         key = digest(omission.project, omission.trace_id, omission.candidate)
         rows[key] = {
@@ -95,7 +106,20 @@ def store_omissions(session: Session, omissions: Iterable[Omission]) -> None:
             "candidate": omission.candidate,
             "reason": omission.reason,
         }
+    if deleted := _deleted(session, [row["source_key"] for row in rows.values()]):
+        rows = {key: row for key, row in rows.items() if row["source_key"] not in deleted}
     _replace(session, "omission_records", rows, _existing(session, "omission_records", "1", list(rows)))
+
+
+def refuse_from_now_on(session: Session, keys: Collection[str]) -> None:
+    """Note deleted runs, so that work in flight cannot bring them back."""
+    session.insert("deletion_records", [{"key": key} for key in set(keys) - _deleted(session, keys)])
+
+
+def _deleted(session: Session, keys: Iterable[str]) -> set[str]:
+    if session.value("SELECT 1 FROM deletion_records LIMIT 1") is None:
+        return set()
+    return set(_existing(session, "deletion_records", "1", list(keys)))
 
 
 def _existing(session: Session, table: str, columns: str, keys: list[str]) -> dict[str, tuple[Any, ...]]:

@@ -12,11 +12,8 @@ def migrate(connection: DuckDBPyConnection) -> None:
     connection.execute(
         "CREATE TABLE IF NOT EXISTS schema_migrations (name VARCHAR, applied_at TIMESTAMPTZ DEFAULT now())"
     )
-    applied = {name for (name,) in connection.execute("SELECT name FROM schema_migrations").fetchall()}
-    migrations = _scripts("migrations")
-    if unknown := sorted(applied - migrations.keys()):
-        raise InvalidInput(f"the database was written by a newer Antumbra (migration {unknown[-1]}); upgrade")
-    for name, script in migrations.items():
+    applied = applied_migrations(connection)
+    for name, script in _scripts("migrations").items():
         if name not in applied:
             connection.begin()
             connection.execute(script)
@@ -24,6 +21,14 @@ def migrate(connection: DuckDBPyConnection) -> None:
             connection.commit()
     for script in _scripts("views").values():
         connection.execute(script)
+
+
+def applied_migrations(connection: DuckDBPyConnection) -> set[str]:
+    """Raises if one of them is unknown to this version."""
+    applied = {name for (name,) in connection.execute("SELECT name FROM schema_migrations").fetchall()}
+    if unknown := sorted(applied - _scripts("migrations").keys()):
+        raise InvalidInput(f"the database was written by a newer Antumbra (migration {unknown[-1]}); upgrade")
+    return applied
 
 
 def _scripts(folder: str) -> dict[str, str]:

@@ -1,5 +1,5 @@
 """The routes that keep an installation healthy."""
 
-from typing import Any
+from antumbra_services.sink.api.upkeep import data, dead_letters
 
-ROUTES: list[Any] = []
+ROUTES = [*data.ROUTES, *dead_letters.ROUTES]
