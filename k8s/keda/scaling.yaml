@@ -113,3 +113,19 @@ spec:
         consumerGroup: scorer
         lagCount: "2000"
         activationLagCount: "1"
+    - type: redis-streams
+      authenticationRef: { name: redis }
+      metadata:
+        address: redis.antumbra.svc:6379
+        stream: antumbra:judging.live
+        consumerGroup: scorer
+        lagCount: "100"
+        activationLagCount: "1"
+    - type: redis-streams
+      authenticationRef: { name: redis }
+      metadata:
+        address: redis.antumbra.svc:6379
+        stream: antumbra:judging.sweep
+        consumerGroup: scorer
+        lagCount: "100"
+        activationLagCount: "1"

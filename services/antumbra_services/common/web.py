@@ -60,7 +60,7 @@ def build_app(context: Context, services: Sequence[Service]) -> ASGIApp:
         openapi_config=OpenAPIConfig(
             "Antumbra",
             version("antumbra"),
-            path="/",
+            path="/openapi.json",
             render_plugins=[JsonRenderPlugin()],
             components=Components(security_schemes={"key": SecurityScheme(type="http", scheme="bearer")}),
             security=[{"key": []}] if context.config.keys else None,

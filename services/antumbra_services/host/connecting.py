@@ -6,6 +6,7 @@ from redis import exceptions
 
 from antumbra.errors import InvalidInput
 from antumbra.streams.bus import Bus
+from antumbra.telemetry import Tracing
 
 _FORM = (
     "--redis must read like redis://[[user]:password@]host[:port][/db], rediss://... or unix:///path, "
@@ -13,13 +14,13 @@ _FORM = (
 )
 
 
-def connect(url: str, lease_seconds: float) -> Bus:
+def connect(url: str, lease_seconds: float, tracing: Tracing | None = None) -> Bus:
     # The parser's own messages quote the part that it cannot read, which may be the password.
     try:
         parts = urlsplit(url)
         if parts.scheme != "unix" and ("@" in parts.path + parts.fragment or not parts.hostname):
             raise ValueError
-        return Bus(url, lease_seconds)
+        return Bus(url, lease_seconds, tracing)
     except (ValueError, TypeError):
         raise InvalidInput(_FORM) from None
 

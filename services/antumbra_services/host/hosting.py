@@ -14,6 +14,7 @@ import structlog
 import uvloop
 
 from antumbra.streams.bus import Bus, outlast
+from antumbra.telemetry import tracing_from_environment
 from antumbra_services.common import login, metrics
 from antumbra_services.common.context import Context, Service, Settings
 from antumbra_services.common.web import build_app
@@ -41,7 +42,8 @@ async def hosted(settings: Settings, roles: Sequence[str]) -> AsyncIterator[Cont
             )
         )
         redis_url = settings.redis_url or await stack.enter_async_context(embedded_redis(settings.data))
-        bus = connect(redis_url, settings.config.streams.lease_seconds)
+        tracing = stack.enter_context(tracing_from_environment(roles))
+        bus = connect(redis_url, settings.config.streams.lease_seconds, tracing)
         stack.push_async_callback(bus.aclose)
         await outlast(lambda: greet(bus))
         key = await outlast(lambda: _redaction_key(bus, settings))

@@ -5,6 +5,7 @@ Each has a hash of its parts, with bookkeeping in the fields that start with `_`
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from antumbra.config import IngestConfig
 from antumbra.streams.bus import Argument, Bus
@@ -19,9 +20,9 @@ _NOW = "local time = redis.call('TIME') local now = time[1] + time[2] / 1e6 "
 _SEAL_WHOLE = """
 local handled = {}
 for i = 2, #KEYS do
-  local at = (i - 2) * 2 + 1
+  local at = (i - 2) * 3 + 1
   if redis.call('EXISTS', KEYS[i], KEYS[i] .. ':whole') == 0 then
-    redis.call('XADD', KEYS[1], '*', 'event', ARGV[at + 1])
+    publish(KEYS[1], ARGV[at + 1], ARGV[at + 3])
     redis.call('SET', KEYS[i] .. ':whole', ARGV[at + 2], 'PX', ARGV[1])
     handled[i - 1] = 1
   else
@@ -72,18 +73,22 @@ return results
 _SEAL_STAGED = (
     _NOW
     + """
-local changes, message, revision, mark, keep, again = unpack(ARGV)
+local changes, message, revision, mark, keep, again, traceparent = unpack(ARGV)
 if redis.call('HGET', KEYS[3], '_changes') ~= changes then return 0 end
-redis.call('XADD', KEYS[1], '*', 'event', message)
+publish(KEYS[1], message, traceparent)
 if mark ~= '' then
   redis.call('SET', KEYS[3] .. ':whole', mark, 'PX', keep)
   redis.call('DEL', KEYS[3])
 else
   redis.call('HSET', KEYS[3], '_revision', revision, '_changes', changes + 1, '_sealed', changes + 1)
-  if again ~= '' then return redis.call('ZADD', KEYS[2], now + again, KEYS[3]) end
+  if again ~= '' then
+    redis.call('ZADD', KEYS[2], now + again, KEYS[3])
+    return 1
+  end
   redis.call('PEXPIRE', KEYS[3], keep)
 end
-return redis.call('ZREM', KEYS[2], KEYS[3])
+redis.call('ZREM', KEYS[2], KEYS[3])
+return 1
 """
 )
 
@@ -138,9 +143,12 @@ class Staging:
     async def seal_unseen(self, runs: Mapping[str, ProductionRun]) -> list[str]:
         """Publish operations that came whole in one batch. Returns the keys of those that are known already."""
         args: list[Argument] = [self._keep_ms]
-        for message in runs.values():
-            args += [encode(message), _mark(message.run.revision - 1, message)]
+        roots = [self._bus.tracing.sealing(message) for message in runs.values()]
+        for message, root in zip(runs.values(), roots, strict=True):
+            args += [encode(message), _mark(message.run.revision - 1, message), root.traceparent]
         handled = await self._bus.script(_SEAL_WHOLE, [PRODUCTION_RUNS, *runs], args)
+        for root in compress(roots, handled):
+            root.end()
         return [key for key, done in zip(runs, handled, strict=True) if not done]
 
     async def stage(self, arrivals: Sequence[Arrival]) -> list[Staged | int | None]:
@@ -172,6 +180,7 @@ class Staging:
         """With `last_seq` the operation is whole and its parts are dropped; else they wait for late ones."""
         mark = "" if last_seq is None else _mark(last_seq, message)
         again = "" if again_in is None else again_in
+        root = self._bus.tracing.sealing(message)
         args: list[Argument] = [
             staged.changes,
             encode(message),
@@ -179,8 +188,10 @@ class Staging:
             mark,
             self._keep_ms,
             again,
+            root.traceparent,
         ]
-        await self._bus.script(_SEAL_STAGED, [PRODUCTION_RUNS, DEADLINES, staged.key], args)
+        if await self._bus.script(_SEAL_STAGED, [PRODUCTION_RUNS, DEADLINES, staged.key], args):
+            root.end()
 
     async def postpone(self, staged: Staged, seconds: float) -> None:
         await self._bus.script(_POSTPONE, [DEADLINES, staged.key], [seconds])

@@ -11,6 +11,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_ran
 
 from antumbra.errors import Backpressure
 from antumbra.streams.messages import Message, encode
+from antumbra.telemetry import Tracing
 
 Argument: TypeAlias = bytes | str | int | float
 T = TypeVar("T")
@@ -32,23 +33,32 @@ _ONCE_SECONDS = 3600
 # moving entries towards the sink then, because nothing else frees the memory.
 _EVEN_WHEN_FULL = "redis.call('DEL', 'antumbra:nothing') "
 
+# What every script may call to publish a message.
+_PUBLISHING = """
+local function publish(stream, event, traceparent)
+  if traceparent == '' then return redis.call('XADD', stream, '*', 'event', event) end
+  return redis.call('XADD', stream, '*', 'event', event, 'traceparent', traceparent)
+end
+"""
+
 # Lua does not roll back, so the mark is set only after the entry is in.
 _PUBLISH_ONCE = """
 if redis.call('EXISTS', KEYS[2]) == 1 then return 0 end
-redis.call('XADD', KEYS[1], '*', unpack(ARGV, 2))
+publish(KEYS[1], ARGV[2], ARGV[3])
 redis.call('SET', KEYS[2], 1, 'EX', ARGV[1])
 return 1
 """
 
-_PUBLISH = "for _, event in ipairs(ARGV) do redis.call('XADD', KEYS[1], '*', 'event', event) end"
+_PUBLISH = "for i = 1, #ARGV, 2 do publish(KEYS[1], ARGV[i], ARGV[i + 1]) end"
 
 log = structlog.get_logger()
 
 
 class Bus:
-    def __init__(self, url: str, lease_seconds: float) -> None:
+    def __init__(self, url: str, lease_seconds: float, tracing: Tracing | None = None) -> None:
         self.url = url
         self.lease_seconds = lease_seconds
+        self.tracing = tracing or Tracing()
         pool = BlockingConnectionPool.from_url(
             url,
             protocol=2,
@@ -66,7 +76,7 @@ class Bus:
 
     async def script(self, source: str, keys: Sequence[str], args: Iterable[Argument] = ()) -> Any:
         if source not in self._scripts:
-            self._scripts[source] = self.redis.register_script(_EVEN_WHEN_FULL + source)
+            self._scripts[source] = self.redis.register_script(_EVEN_WHEN_FULL + _PUBLISHING + source)
         return await self._scripts[source](keys, args)
 
     async def append(self, stream: str, entries: Iterable[Mapping[str, Argument]]) -> None:
@@ -76,15 +86,20 @@ class Bus:
             await pipeline.execute()
 
     async def publish(self, stream: str, *messages: Message) -> None:
-        await self.script(_PUBLISH, [stream], map(encode, messages))
+        await self.script(
+            _PUBLISH, [stream], [part for message in messages for part in self._fields(message)]
+        )
 
     async def publish_once(self, stream: str, message: Message, name: str) -> bool:
         """Publish unless a message of this name was, within the hour. The sink catches later repeats."""
         keys = [stream, f"antumbra:once:{name}"]
-        return bool(await self.script(_PUBLISH_ONCE, keys, [_ONCE_SECONDS, "event", encode(message)]))
+        return bool(await self.script(_PUBLISH_ONCE, keys, [_ONCE_SECONDS, *self._fields(message)]))
 
     async def was_published(self, name: str) -> bool:
         return bool(await self.redis.exists(f"antumbra:once:{name}"))
+
+    def _fields(self, message: Message) -> tuple[bytes, str]:
+        return encode(message), self.tracing.traceparent(message)
 
 
 def is_outage(error: BaseException) -> bool:

@@ -170,8 +170,10 @@ class Consumer(Generic[T]):
             self._leases.held.difference_update(ids)
 
     async def _handle_or_split(self, items: list[tuple[Entry, T]]) -> None:
+        deliveries = ((item, entry.fields) for entry, item in items)
         try:
-            await outlast(lambda: self._handle([item for _, item in items]))
+            with self._bus.tracing.handling(self._stream, self._group, deliveries):
+                await outlast(lambda: self._handle([item for _, item in items]))
         except Exception as error:
             if len(items) == 1:
                 await self._give_up(*items[0], _reason(error))
