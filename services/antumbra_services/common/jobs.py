@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from antumbra.execution import Executor
 from antumbra.model import Mode, Run, Simulation
 from antumbra.streams import names
-from antumbra.streams.bus import outlast
-from antumbra.streams.messages import CandidateRun, Job
+from antumbra.streams.bus import Bus, outlast
+from antumbra.streams.messages import CandidateRun, Job, Plan
 from antumbra.streams.periodic import together
 from antumbra_services.common.context import Context, Service
 
@@ -64,26 +64,35 @@ class JobRunner:
         if simulation.conclusive and not job.recording.complete:
             reason = "the recording is incomplete, so some of production's calls may be unknown"
             simulation = replace(simulation, outcome="inconclusive", reason=reason)
-        await self._publish(simulation, run)
+        await self._publish(job, simulation, run)
         log.info("simulation done", mode=simulation.mode, outcome=simulation.outcome)
         return run
 
     async def abandon(self, job: Job, reason: str) -> None:
         """End a job that cannot be run, so that nobody waits for it. The candidate is not to blame."""
-        simulation = replace(
-            job.simulation,
-            status="done",
-            finished_at=datetime.now(UTC),
-            outcome="inconclusive",
-            reason=f"not run: {reason}",
-        )
-        await self._publish(simulation, None)
+        await self._publish(job, abandoned(job.simulation, reason), None)
 
-    async def _publish(self, simulation: Simulation, run: Run | None) -> None:
+    async def _publish(self, job: Job, simulation: Simulation, run: Run | None) -> None:
         # Only the publishing is repeated in an outage, not the candidate's costly work.
-        result = CandidateRun(simulation=simulation, run=run)
+        result = CandidateRun(simulation=simulation, run=run, plan=job.plan)
         bus = self._context.bus
         await outlast(lambda: bus.publish_once(names.CANDIDATE_RUNS, result, _result_name(simulation)))
+
+
+def abandoned(simulation: Simulation, reason: str) -> Simulation:
+    now = datetime.now(UTC)
+    return replace(
+        simulation, status="done", finished_at=now, outcome="inconclusive", reason=f"not run: {reason}"
+    )
+
+
+def stopped_key(sweep_id: str) -> str:
+    """Set once a sweep is cancelled or has failed, so that the workers drop its queued jobs."""
+    return f"antumbra:stopped:{sweep_id}"
+
+
+async def is_stopped(bus: Bus, plan: Plan | None) -> bool:
+    return bool(plan and plan.sweep_id and await bus.redis.exists(stopped_key(plan.sweep_id)))
 
 
 def _result_name(simulation: Simulation) -> str:

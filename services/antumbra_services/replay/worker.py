@@ -3,12 +3,22 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from antumbra.streams.messages import Job
 from antumbra_services.common.context import Context, Service
-from antumbra_services.common.jobs import JobRunner
+from antumbra_services.common.jobs import JobRunner, is_stopped
 
 
 @asynccontextmanager
 async def serve(context: Context) -> AsyncIterator[Service]:
     runner = JobRunner(context, "replay")
-    async with runner.serving(["replay", "sweep"], runner.run) as service:
+
+    async def handle(job: Job) -> None:
+        if await is_stopped(context.bus, job.plan):
+            return
+        if blockers := job.recording.replay_blockers:
+            await runner.abandon(job, "; ".join(blocker.reason for blocker in blockers))
+        else:
+            await runner.run(job)
+
+    async with runner.serving(["replay", "sweep"], handle) as service:
         yield service

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from antumbra.config.section import Section, Share, check_import_path, check_url
+from antumbra.config.section import Count, Section, Share, check_import_path, check_url
 from antumbra.values import Json
 
 DEFAULT_SCORERS = ("answered", "no_errors", "no_tool_loop", "not_a_refusal", "no_leaked_secret")
@@ -28,6 +28,8 @@ class JudgeConfig(Section, frozen=True, kw_only=True):
     criteria: dict[str, str] = {}
     # The share of live operations on which the scorer worker runs the criteria named in `[scoring]`.
     sample: Share = 1.0
+    # Calls in flight in each scorer worker, for live traffic and for sweeps alike.
+    concurrency: Count = 4
 
     def __post_init__(self) -> None:
         check_url("endpoint", self.endpoint)

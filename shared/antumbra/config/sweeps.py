@@ -1,16 +1,50 @@
 """`[sweeps.NAME]`: a sweep that runs on a schedule."""
 
-from antumbra.config.section import Count, Section
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from antumbra.config.section import Count, Section, Share, check_url
+from antumbra.cron import Schedule
+from antumbra.durations import parse_duration
+from antumbra.errors import InvalidInput
+from antumbra.model import DEFAULT_PROJECT, ProjectName
+
+Repeats = Annotated[int, Meta(ge=1, le=100)]
 
 
 class SweepConfig(Section, frozen=True, kw_only=True):
     cron: str
     candidate: str
     timezone: str = "UTC"
+    project: ProjectName = DEFAULT_PROJECT
     dataset: str | None = None
     last: str | None = None
     sample: Count | None = None
+    repeats: Repeats = 1
+    baseline: str | None = None
+    scorers: list[str] | None = None
+    rule: Literal["regressed", "significant"] = "regressed"
+    min_coverage: Share = 0.8
+    webhook: str | None = None
 
     def __post_init__(self) -> None:
-        if (self.dataset is None) == (self.last is None):
-            raise ValueError("a sweep needs exactly one of `dataset` and `last`")
+        check_source(self.dataset, self.last, self.sample)
+        if self.webhook:
+            check_url("webhook", self.webhook)
+        try:
+            Schedule(self.cron, self.timezone)
+        except InvalidInput as error:
+            raise ValueError(str(error)) from None
+
+
+def check_source(dataset: str | None, last: str | None, sample: int | None) -> None:
+    if (dataset is None) == (last is None):
+        raise ValueError("a sweep needs exactly one of `dataset` and `last`")
+    if last is None and sample is not None:
+        raise ValueError("`sample` goes with `last`: a sweep faces every case of a dataset")
+    if last is not None:
+        try:
+            parse_duration(last)
+        except InvalidInput as error:
+            raise ValueError(f"`last`: {error}") from None

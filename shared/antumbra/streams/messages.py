@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from antumbra.errors import InvalidInput
-from antumbra.model import Run, Score, Simulation, Skipped, ToolCall
+from antumbra.model import Call, Run, Score, Simulation, Skipped, ToolCall
+from antumbra.values import Json
 
 VERSION = 1
 
@@ -26,18 +27,42 @@ class ProductionRun(Message, frozen=True, kw_only=True):
     parts: list[str] | None = None
 
 
+class Plan(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a run is to be scored, and where its scores belong. Each of `scorers` gives a score or a skip."""
+
+    scorers: list[str]
+    config: dict[str, Json] = {}
+    expected: Json = None
+    expected_writes: list[Call] | None = None
+    # On live and recent traffic, `same_writes` expects production's writes.
+    production_writes: bool = False
+    sweep_id: str | None = None
+    experiment_id: str | None = None
+    case_id: str | None = None
+    repeat: int | None = None
+
+
 class Job(Message, frozen=True, kw_only=True):
     """A job carries its recording, so that no worker has to call the sink."""
 
     simulation: Simulation
     recording: Run
     earlier: list[ToolCall] = []
+    # Set by a sweep. Any other job is scored as `[scoring]` says.
+    plan: Plan | None = None
 
 
 class CandidateRun(Message, frozen=True, kw_only=True):
     simulation: Simulation
     # None if the candidate was never started.
     run: Run | None
+    plan: Plan | None = None
+
+
+class JudgeJob(Message, frozen=True, kw_only=True):
+    run: Run
+    criterion: str
+    plan: Plan
 
 
 class Scorecard(Struct, frozen=True):

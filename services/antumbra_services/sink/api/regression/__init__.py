@@ -1,5 +1,5 @@
 """The routes of the regression loop."""
 
-from typing import Any
+from antumbra_services.sink.api.regression import datasets, experiments, sweeps
 
-ROUTES: list[Any] = []
+ROUTES = [*datasets.ROUTES, *experiments.ROUTES, *sweeps.ROUTES]

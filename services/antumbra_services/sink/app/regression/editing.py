@@ -1,0 +1,96 @@
+"""What a person writes into a case, and what that does to its pin."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import asdict, replace
+
+from antumbra.errors import InvalidInput
+from antumbra.model import Call, Run, Span, ToolCall
+from antumbra.redaction import Redactor
+from antumbra.scorers import SAME_WRITES
+from antumbra.values import Json, is_too_deep, too_deep
+from antumbra_services.sink.app.regression.case_rows import Stored
+from antumbra_services.sink.app.sink import Sink
+
+_EXPECTATIONS = ("expected", "expected_writes", "scorers")
+
+
+class CaseEdit(Struct, kw_only=True):
+    """A field that is left out stays as it is; null clears it."""
+
+    input: Json = UNSET
+    expected: Json = UNSET
+    expected_writes: list[Call] | None | UnsetType = UNSET
+    scorers: list[str] | None | UnsetType = UNSET
+    config: dict[str, Json] | None | UnsetType = UNSET
+    pinned: bool | None = None
+    metadata: dict[str, Json] | None | UnsetType = UNSET
+
+
+class NewCase(CaseEdit, kw_only=True):
+    id: Annotated[str, Meta(min_length=1, max_length=256)] | int | None = None
+    # Without a `recording`, the stored run of this id is copied.
+    source_trace_id: str | None = None
+    recording: Run | None = None
+    earlier: list[ToolCall] = []
+
+
+def edited(sink: Sink, stored: Stored, edit: CaseEdit) -> Stored:
+    """Writing an expectation pins the case, unless somebody chose otherwise."""
+    changes = _changes(sink, edit)
+    case = replace(stored.case, **changes)
+    rewritten = any(getattr(case, name) != getattr(stored.case, name) for name in _EXPECTATIONS)
+    if edit.pinned is not None:
+        return Stored(replace(case, pinned=edit.pinned), edit.pinned != bool(case.checks))
+    if rewritten and not stored.pin_chosen:
+        return Stored(replace(case, pinned=bool(case.checks)))
+    return Stored(case, stored.pin_chosen)
+
+
+def redacted_run(run: Run, redactor: Redactor) -> Run:
+    """A recording from a file has not been through ingest."""
+
+    def span(one: Span) -> Span:
+        return replace(one, **_redacted(one, ("input", "output", "error", "attributes"), redactor))
+
+    fields = _redacted(run, ("input", "output", "error", "metadata"), redactor)
+    return replace(run, **fields, spans=[span(one) for one in run.spans])
+
+
+def redacted_call(call: ToolCall, redactor: Redactor) -> ToolCall:
+    return replace(call, **_redacted(call, ("arguments", "result", "error"), redactor))
+
+
+def _redacted(record: Struct, names: tuple[str, ...], redactor: Redactor) -> dict[str, Json]:
+    values = {name: getattr(record, name) for name in names}
+    if is_too_deep(list(values.values())):
+        raise too_deep()
+    return {name: redactor.value(value) for name, value in values.items()}
+
+
+def _changes(sink: Sink, edit: CaseEdit) -> dict[str, Json]:
+    given = {
+        name: value
+        for name, value in asdict(edit).items()
+        if value is not UNSET and name in CaseEdit.__struct_fields__ and name != "pinned"
+    }
+    if is_too_deep(msgspec.to_builtins(given)):
+        raise too_deep()
+    if "input" in given and given["input"] is None:
+        raise InvalidInput("a case needs an `input`")
+    for name, empty in (("scorers", list), ("config", dict), ("metadata", dict)):
+        if name in given:
+            given[name] = given[name] or empty()
+    named = [name for name in given.get("scorers", []) if name != SAME_WRITES]
+    sink.scorers.check(named, given.get("config", {}))
+    # A candidate's answer and writes are redacted, so what they are compared with must be too.
+    redactor = sink.context.redactor
+    for name in given.keys() & {"input", "expected", "metadata"}:
+        given[name] = redactor.value(given[name])
+    if writes := given.get("expected_writes"):
+        if read := next((call.name for call in writes if sink.config.tools.is_read(call.name)), None):
+            raise InvalidInput(f"`expected_writes` names {read!r}, which [tools] lists as a read")
+        given["expected_writes"] = [Call(call.name, redactor.value(call.arguments or {})) for call in writes]
+    return given
