@@ -12,3 +12,7 @@ def percent(share: float) -> str:
 
 def beside_control(tool: str, rate: float, control_rate: float) -> str:
     return f"{tool} differs in {percent(rate)} of turns; the control, in {percent(control_rate)}"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

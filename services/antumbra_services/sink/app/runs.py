@@ -11,10 +11,15 @@ from antumbra.errors import NotFound
 from antumbra.model import Run, ToolCall
 from antumbra_services.sink.app.paging import Page, Paging, Where, page_of
 from antumbra_services.sink.app.sink import Sink
-from antumbra_services.sink.store.database import Session
+from antumbra_services.sink.store.database import Row, Session
 from antumbra_services.sink.store.records import run_key
 
 _MOST_EARLIER_TURNS = 50
+_LINE = (
+    "trace_id, operation_id, epoch(started_at) AS started, asked, answered, tool_calls, duration_ms, "
+    "has_error, complete"
+)
+_TURNS = "FROM run_records WHERE project = ? AND conversation_id = ? AND candidate IS NULL ORDER BY started_at, rowid"
 
 decode_run = msgspec.json.Decoder(Run).decode
 
@@ -32,7 +37,27 @@ class RunFilter:
 
 async def list_runs(sink: Sink, project: str, wanted: RunFilter, paging: Paging) -> Page[Run]:
     """Production runs, newest first."""
-    where = (
+    where = _where(project, wanted)
+    page = await sink.db.read(lambda s: page_of(s, "run_records", "body", where, "started_at", paging))
+    return Page([decode_run(row["body"]) for row in page.items], page.total, page.next_cursor)
+
+
+async def list_run_lines(sink: Sink, project: str, wanted: RunFilter, paging: Paging) -> Page[Row]:
+    """The same runs, with only what a list shows of each."""
+    where = _where(project, wanted)
+    return await sink.db.read(lambda s: page_of(s, "run_records", _LINE, where, "started_at", paging))
+
+
+async def turns_of(sink: Sink, run: Run) -> list[str]:
+    """The trace ids of the production turns in the run's conversation, in order."""
+    sql = f"SELECT trace_id {_TURNS}"
+    return [
+        name for (name,) in await sink.db.read(lambda s: s.execute(sql, [run.project, run.conversation_id]))
+    ]
+
+
+def _where(project: str, wanted: RunFilter) -> Where:
+    return (
         Where(project)
         .add("candidate IS NULL")
         .add("operation_id = ?", wanted.operation_id)
@@ -46,8 +71,6 @@ async def list_runs(sink: Sink, project: str, wanted: RunFilter, paging: Paging)
             wanted.failed_scorer,
         )
     )
-    page = await sink.db.read(lambda s: page_of(s, "run_records", "body", where, "started_at", paging))
-    return Page([decode_run(row["body"]) for row in page.items], page.total, page.next_cursor)
 
 
 async def get_run(sink: Sink, project: str, trace_id: str) -> Run:
@@ -75,11 +98,7 @@ def conversation_of(session: Session, run: Run) -> list[Run]:
     """Every production turn of the run's conversation, in order."""
     if run.conversation_id is None:
         return [run]
-    bodies = session.execute(
-        "SELECT body FROM run_records WHERE project = ? AND conversation_id = ? AND candidate IS NULL "
-        "ORDER BY started_at, rowid",
-        [run.project, run.conversation_id],
-    )
+    bodies = session.execute(f"SELECT body {_TURNS}", [run.project, run.conversation_id])
     return [decode_run(body) for (body,) in bodies]
 
 

@@ -5,7 +5,7 @@ import msgspec
 from antumbra.model import Score, Skipped
 from antumbra_services.sink.app.paging import Page, Paging, Where, page_of
 from antumbra_services.sink.app.sink import Sink
-from antumbra_services.sink.store.database import Row
+from antumbra_services.sink.store.database import Row, among, as_json
 from antumbra_services.sink.store.records import run_key
 
 SCORE_COLUMNS = (
@@ -35,6 +35,19 @@ async def list_scores(
         lambda s: page_of(s, "score_records", SCORE_COLUMNS, where, "stored_at", paging)
     )
     return Page([assessment_of(row) for row in page.items], page.total, page.next_cursor)
+
+
+async def scores_of(sink: Sink, project: str, *trace_ids: str) -> list[list[Score | Skipped | None]]:
+    """A row for each scorer, with what it said of each of these runs."""
+    keys = [run_key(project, trace_id) for trace_id in trace_ids]
+    sql = (
+        f"SELECT {SCORE_COLUMNS} FROM score_records WHERE run_key IN {among()} ORDER BY scorer_id, stored_at"
+    )
+    table: dict[tuple[str, ...], list[Score | Skipped | None]] = {}
+    for row in await sink.db.read(lambda session: session.rows(sql, [as_json(keys)])):
+        cells = table.setdefault((row["scorer_id"], row["scorer_version"], row["config"]), [None] * len(keys))
+        cells[trace_ids.index(row["trace_id"])] = assessment_of(row)
+    return list(table.values())
 
 
 def assessment_of(row: Row) -> Score | Skipped:

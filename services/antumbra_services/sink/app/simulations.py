@@ -1,58 +1,70 @@
 """Finding stored simulations."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
-from antumbra.errors import NotFound
+from antumbra.errors import InvalidInput, NotFound
 from antumbra.model import Mode, Outcome, Simulation
+from antumbra.scorers import SAME_WRITES
 from antumbra_services.sink.app.paging import Page, Paging, Where, page_of
 from antumbra_services.sink.app.sink import Sink
+from antumbra_services.sink.store.database import among, as_json
 from antumbra_services.sink.store.records import run_key
 
 decode_simulation = msgspec.json.Decoder(Simulation).decode
 
+_GROUPS = {
+    "conclusive": "outcome IN ('same', 'changed')",
+    "measured": "outcome <> 'inconclusive'",
+    "differing": "outcome IN ('changed', 'failed')",
+}
+_MOVES = {
+    "fell": "c.value < b.value",
+    "rose": "c.value > b.value",
+    "paired": "c.value - b.value IS NOT NULL",
+    "scored": "c.value IS NOT NULL",
+    "skipped": "c.value IS NULL",
+}
+_REPORTED = "reported(?, ?, ?::TIMESTAMPTZ)"
 
-@dataclass(frozen=True, kw_only=True)
-class SimulationFilter:
+
+class SimulationFilter(Struct, frozen=True, kw_only=True):
     candidate: str | None = None
     operation_id: str | None = None
     outcome: Outcome | None = None
+    group: Literal["conclusive", "measured", "differing"] | None = None
     status: Literal["queued", "done"] | None = None
     mode: Mode | None = None
     sweep_id: str | None = None
+    case_id: str | None = None
     since: datetime | None = None
+    # When the operation took place.
+    after: datetime | None = None
+    before: datetime | None = None
     # A write that differs, narrowed by `change` and `argument`.
     tool: str | None = None
     change: Literal["changed", "extra", "missing"] | None = None
     argument: str | None = None
     missed: str | None = None
+    reason: str | None = None
+    answer_changed: bool | None = None
+    stale: bool | None = None
+    # Only those that the candidate's report counts. The fields below narrow these, as its figures do.
+    reported: bool = False
+    # The other side of a comparison with the control: it measured the same operation.
+    beside: str | None = None
+    scorer: str | None = None
+    variant: str | None = None
+    score: Literal["fell", "rose", "paired", "scored", "skipped"] = "scored"
 
 
 async def list_simulations(
     sink: Sink, project: str, wanted: SimulationFilter, paging: Paging
 ) -> Page[Simulation]:
-    where = (
-        Where(project)
-        .add("candidate = ?", wanted.candidate)
-        .add("operation_id = ?", wanted.operation_id)
-        .add("outcome = ?", wanted.outcome)
-        .add("status = ?", wanted.status)
-        .add("mode = ?", wanted.mode)
-        .add("sweep_id = ?", wanted.sweep_id)
-        .add("requested_at >= ?", wanted.since)
-        .add("list_contains(missed, ?)", wanted.missed)
-    )
-    narrowing = {
-        "c.name = ?": wanted.tool,
-        "c.change = ?": wanted.change,
-        "list_contains(c.arguments, ?)": wanted.argument,
-    }
-    if given := {condition: value for condition, value in narrowing.items() if value is not None}:
-        test = " AND ".join(["c.change <> 'same'", *given])
-        where.add(f"len(list_filter(changes, lambda c: {test})) > 0", *given.values())
+    where = _where(project, wanted)
     page = await sink.db.read(
         lambda s: page_of(s, "simulation_records", "body", where, "requested_at", paging)
     )
@@ -67,3 +79,72 @@ async def get_simulation(sink: Sink, project: str, simulation_id: str) -> Simula
     if body is None:
         raise NotFound(f"no simulation has the id {simulation_id!r} in project {project!r}")
     return decode_simulation(body)
+
+
+async def questions_of(sink: Sink, project: str, simulations: list[Simulation]) -> dict[str, str]:
+    """How the user's message began, by the trace id of each source run that is still stored."""
+    keys = as_json([run_key(project, simulation.source_trace_id) for simulation in simulations])
+    sql = f"SELECT trace_id, asked FROM run_records WHERE key IN {among()}"
+    return dict(await sink.db.read(lambda session: session.execute(sql, [keys])))
+
+
+def _where(project: str, wanted: SimulationFilter) -> Where:
+    where = (
+        Where(project)
+        .add("candidate = ?", wanted.candidate)
+        .add("operation_id = ?", wanted.operation_id)
+        .add("outcome = ?", wanted.outcome)
+        .add("status = ?", wanted.status)
+        .add("mode = ?", wanted.mode)
+        .add("sweep_id = ?", wanted.sweep_id)
+        .add("case_id = ?", wanted.case_id)
+        .add("requested_at >= ?", wanted.since)
+        .add("list_contains(missed, ?)", wanted.missed)
+        .add("reason = ?", wanted.reason)
+        .add("answer_changed = ?", wanted.answer_changed)
+        .add("(possibly_stale_reads > 0) = ?", wanted.stale)
+    )
+    if wanted.group:
+        where.add(_GROUPS[wanted.group])
+    if wanted.after or wanted.before:
+        period = Where(project).add("started_at >= ?", wanted.after).add("started_at < ?", wanted.before)
+        where.add(f"source_key IN (SELECT key FROM run_records WHERE {period})", *period.values)
+    narrowing = {
+        "c.name = ?": wanted.tool,
+        "c.change = ?": wanted.change,
+        "list_contains(c.arguments, ?)": wanted.argument,
+    }
+    if given := {condition: value for condition, value in narrowing.items() if value is not None}:
+        test = " AND ".join(["c.change <> 'same'", *given])
+        where.add(f"outcome <> 'same' AND len(list_filter(changes, lambda c: {test})) > 0", *given.values())
+    if wanted.reported or wanted.beside or wanted.scorer:
+        _as_reported(where, project, wanted)
+    return where
+
+
+def _as_reported(where: Where, project: str, wanted: SimulationFilter) -> None:
+    if wanted.candidate is None:
+        raise InvalidInput("reported, beside and scorer need a candidate")
+    since = wanted.since.isoformat() if wanted.since else "-infinity"
+    mine, theirs = (project, wanted.candidate, since), (project, wanted.beside or "", since)
+    where.add(
+        "status = 'done' AND from_step = 0 AND "
+        f"(mode = 'shadow' OR key IN (SELECT key FROM {_REPORTED} WHERE mode = 'replay'))",
+        *mine,
+    )
+    if wanted.scorer:
+        live = "SELECT * FROM score_records WHERE scorer_id = ? AND experiment_id IS NULL AND case_id IS NULL"
+        where.add(
+            f"""key IN (
+                SELECT a.key FROM {_REPORTED} a LEFT JOIN {_REPORTED} k USING (source_key)
+                JOIN ({live}) c ON c.run_key = a.key
+                LEFT JOIN ({live}) b ON (b.scorer_version, b.config) = (c.scorer_version, c.config)
+                    AND b.run_key = {"k.key" if wanted.scorer == SAME_WRITES else "a.source_key"}
+                WHERE {_MOVES[wanted.score]}
+                    AND ? IN ('', hash(c.scorer_id, c.scorer_version, c.config)::VARCHAR)
+            )""",
+            *(*mine, *theirs, wanted.scorer, wanted.scorer, wanted.variant or ""),
+        )
+    elif wanted.beside:
+        test = _GROUPS["conclusive" if wanted.group == "conclusive" else "measured"]
+        where.add(f"source_key IN (SELECT source_key FROM {_REPORTED} WHERE {test})", *theirs)

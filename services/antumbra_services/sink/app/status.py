@@ -6,9 +6,11 @@ from importlib.metadata import version
 from msgspec import Struct
 
 from antumbra.config import Config
+from antumbra.model import total
 from antumbra.streams import names
 from antumbra.streams.deadlines import DEADLINES
 from antumbra.streams.groups import Backlog, backlog
+from antumbra_services.common.access import visible_projects
 from antumbra_services.common.brakes import Brakes
 from antumbra_services.sink.app.paging import Where
 from antumbra_services.sink.app.sink import Sink
@@ -68,16 +70,26 @@ async def status(sink: Sink, project: str) -> Status:
             session.value("SELECT count(value) FROM score_records WHERE project = ?", [project]),
         )
 
+    projects, production, simulations, scores = await sink.db.read(stored)
     return Status(
         version("antumbra"),
         datetime.now(UTC),
         project,
-        *await sink.db.read(stored),
+        visible_projects(projects),
+        production,
+        simulations,
+        scores,
         unsealed=await sink.bus.redis.zcard(DEADLINES),
         dead_letters=await sink.bus.redis.xlen(names.DEAD_LETTERS),
         backlog=[row for stream in all_streams(sink.config) for row in await backlog(sink.bus, stream)],
         candidates=[await candidate_status(sink, name) for name in sink.config.candidates],
     )
+
+
+def by_worker(streams: list[Backlog]) -> dict[str, tuple[int | None, int]]:
+    """Each worker's lag and its entries in progress, over all its streams."""
+    groups = {row.group: [other for other in streams if other.group == row.group] for row in streams}
+    return {name: (total(r.lag for r in rows), sum(r.pending for r in rows)) for name, rows in groups.items()}
 
 
 def count_runs(session: Session, where: Where) -> RunCounts:

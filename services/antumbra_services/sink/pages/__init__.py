@@ -1,5 +1,19 @@
-"""The web interface."""
+"""The web interface: thin routes over the application layer, rendered on the server."""
 
-from typing import Any
+from litestar import Router
 
-ROUTES: list[Any] = []
+from antumbra_services.sink.pages import assets, candidates, overview, runs, simulations
+from antumbra_services.sink.pages.protection import refuse_cross_site
+from antumbra_services.sink.pages.rendering import error_page
+
+ROUTES = [
+    Router(
+        "/",
+        route_handlers=[
+            route for part in (assets, overview, candidates, simulations, runs) for route in part.ROUTES
+        ],
+        before_request=refuse_cross_site,
+        exception_handlers={Exception: error_page},
+        include_in_schema=False,
+    )
+]

@@ -1,0 +1,83 @@
+"""Production's tool calls beside a candidate's."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from antumbra import diff
+from antumbra.config import ToolsConfig
+from antumbra.gateway.matching import argument_changes, meaning
+from antumbra.model import ArgumentChange, Run, Simulation, Span
+from antumbra_services.sink.app.runs import find_run
+from antumbra_services.sink.app.sink import Sink
+
+Change = Literal["same", "changed", "extra", "missing", "not_reached", "nested"]
+
+
+class Step(Struct, kw_only=True):
+    production: Span | None
+    candidate: Span | None
+    change: Change
+    write: bool
+    arguments: list[ArgumentChange]
+    first_divergence: bool = False
+
+
+class Sides(Struct):
+    simulation: Simulation
+    # Retention may have taken the one, and the other may be still to come.
+    production: Run | None
+    candidate: Run | None
+    steps: list[Step]
+
+
+async def side_by_side(sink: Sink, simulation: Simulation) -> Sides:
+    ids = (simulation.source_trace_id, simulation.simulation_execution_id)
+    production, candidate = await sink.db.read(lambda s: [find_run(s, simulation.project, id) for id in ids])
+    steps = align(production, candidate, sink.config.tools) if production and candidate else []
+    return Sides(simulation, production, candidate, steps)
+
+
+def align(production: Run, candidate: Run, tools: ToolsConfig) -> list[Step]:
+    """In the candidate's order, paired as the write diff pairs them."""
+    recorded, made = diff.calls_of(production), diff.calls_of(candidate)
+    compared = diff.calls_to_compare(production, made, tools)
+    remaining = iter(enumerate(recorded))
+    places = [next(place for place, other in remaining if other == call) for call in compared]
+    counterparts = {after: places[before] for before, after in diff.pair_calls(compared, made, tools).items()}
+    alone = sorted(set(range(len(recorded))) - set(counterparts.values()))
+    before, after = production.tool_spans, candidate.tool_spans
+    left_out: Change = "not_reached" if candidate.error or not candidate.complete else "missing"
+    steps: list[Step] = []
+
+    def add_alone(until: int) -> None:
+        while alone and alone[0] < until:
+            place = alone.pop(0)
+            steps.append(_step(before[place], None, left_out if place in places else "nested", tools))
+
+    for index, span in enumerate(after):
+        place = counterparts.get(index)
+        add_alone(index + 1 if place is None else place)
+        steps.append(_step(None if place is None else before[place], span, "extra", tools))
+    add_alone(len(recorded))
+    if parting := next((step for step in steps if step.change in ("changed", "extra", "missing")), None):
+        parting.first_divergence = True
+    return steps
+
+
+def _step(production: Span | None, candidate: Span | None, alone: Change, tools: ToolsConfig) -> Step:
+    spans = [span for span in (production, candidate) if span]
+    change, arguments = alone, []
+    if len(spans) == 2:
+        before, after = (
+            meaning(span.name, {} if span.input is None else span.input, tools) for span in spans
+        )
+        arguments = argument_changes(before, after)
+        change = "changed" if arguments else "same"
+    return Step(
+        production=production,
+        candidate=candidate,
+        change=change,
+        write=not tools.is_read(spans[0].name),
+        arguments=arguments,
+    )

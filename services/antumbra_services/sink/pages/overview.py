@@ -1,0 +1,31 @@
+"""The first page."""
+
+from litestar import Response, get
+
+from antumbra_services.common.web import AnyRequest
+from antumbra_services.sink.app.report import candidate_report
+from antumbra_services.sink.app.sink import Sink
+from antumbra_services.sink.app.status import by_worker, status
+from antumbra_services.sink.pages.reading import since_of
+from antumbra_services.sink.pages.rendering import render
+
+
+@get("/")
+async def overview(request: AnyRequest, sink: Sink, project: str, last: str | None = None) -> Response[str]:
+    since, state = since_of(last), await status(sink, project)
+    candidates = [(c, await candidate_report(sink, project, c.name, since)) for c in state.candidates]
+    candidates.sort(key=lambda c: (not c[1].coverage.simulated, c[0].control, c[1].verdict != "worse"))
+    return render(
+        request,
+        project,
+        "overview",
+        state=state,
+        workers=by_worker(state.backlog),
+        candidates=candidates,
+        since=since,
+        sweeps=[],
+        origin=sink.context.settings.public_url or str(request.base_url).rstrip("/"),
+    )
+
+
+ROUTES = [overview]

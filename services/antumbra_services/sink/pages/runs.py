@@ -1,0 +1,38 @@
+"""Runs: finding one, and reading it."""
+
+from litestar import Response, get
+
+from antumbra_services.common.web import AnyRequest
+from antumbra_services.sink.app import runs
+from antumbra_services.sink.app.paging import Paging
+from antumbra_services.sink.app.scores import scores_of
+from antumbra_services.sink.app.simulations import SimulationFilter, list_simulations
+from antumbra_services.sink.app.sink import Sink
+from antumbra_services.sink.pages.reading import Id, paging_of, query_as
+from antumbra_services.sink.pages.rendering import render
+
+
+@get("/runs")
+async def run_list(request: AnyRequest, sink: Sink, project: str) -> Response[str]:
+    page = await runs.list_run_lines(sink, project, query_as(request, runs.RunFilter), paging_of(request))
+    return render(request, project, "runs", page=page, scorers=sink.config.scoring.scorers)
+
+
+@get("/run")
+async def run(request: AnyRequest, sink: Sink, project: str, trace_id: Id) -> Response[str]:
+    found = await runs.get_run(sink, project, trace_id)
+    wanted = SimulationFilter(operation_id=found.operation_id)
+    return render(
+        request,
+        project,
+        "run",
+        run=found,
+        turns=await runs.turns_of(sink, found),
+        scores=await scores_of(sink, project, found.trace_id),
+        simulations=await list_simulations(sink, project, wanted, Paging(8)),
+        names=list(sink.config.candidates),
+        datasets=[],
+    )
+
+
+ROUTES = [run_list, run]

@@ -1,0 +1,35 @@
+// Every page works without this script. It remembers the theme, and follows work that is still running.
+const root = document.documentElement;
+if (localStorage.theme) root.dataset.theme = localStorage.theme;
+root.classList.add("scripted");
+
+addEventListener("click", ({ target }) => {
+  if (target.closest("[data-switch-theme]")) {
+    const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    localStorage.theme = root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+  }
+  for (const open of document.querySelectorAll(".menu[open]")) open.open = open.contains(target);
+});
+
+addEventListener("keydown", ({ key }) => {
+  const open = key === "Escape" && document.querySelector(".menu[open]");
+  if (open) {
+    open.open = false;
+    open.querySelector("summary").focus();
+  }
+});
+
+async function follow(wait) {
+  const shown = document.querySelector("[data-waiting]");
+  if (!shown) return;
+  await new Promise((resolve) => setTimeout(resolve, wait));
+  const response = await fetch(location.href).catch(() => null);
+  if (response?.ok) {
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const fresh = page.querySelector("[data-waiting]");
+    if (!fresh) return location.reload();
+    if (fresh.dataset.waiting !== shown.dataset.waiting) shown.replaceWith(fresh);
+  }
+  follow(Math.min(wait * 1.5, 3000));
+}
+addEventListener("DOMContentLoaded", () => follow(250));
