@@ -3,18 +3,25 @@
 import signal
 from contextlib import suppress
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
 
 from antumbra.config.loading import load_config
+from antumbra.values import Json, as_text
 from antumbra_services import demo as demo_package
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.embedded import embedded_pipeline
+from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import DEFAULT_PORT
 from antumbra_services.cli.output import say
+from antumbra_services.cli.regression.dataset import dataset_named, print_capture
+from antumbra_services.cli.regression.sweep import print_sweep, run_sweep
 from antumbra_services.cli.replay import print_simulation, run_replay
 from antumbra_services.cli.report import print_report
+
+_DATASET = "past-failures"
 
 
 def demo(
@@ -26,7 +33,7 @@ def demo(
     port = (DEFAULT_PORT if serve else 0) if port is None else port
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with embedded_pipeline(config, port) as url, Client(url=url) as client:
-        _tell_story(client)
+        _tell_story(client, links=serve)
         if serve:
             say()
             say("The demo is running at ", (url, "bold cyan"), ". Ctrl-C stops it.")
@@ -35,7 +42,7 @@ def demo(
                     signal.pause()
 
 
-def _tell_story(client: Client) -> None:
+def _tell_story(client: Client, *, links: bool) -> None:
     from antumbra_services.cli.uploading import settle
     from antumbra_services.demo.desk.traffic import send_traffic
 
@@ -50,7 +57,28 @@ def _tell_story(client: Client) -> None:
     overpaid = client.get("/v1/api/simulations", candidate="v2", tool="refund", argument="amount")["items"]
     incident = min(simulation["operation_id"] for simulation in overpaid)
     _step(f"antumbra replay {incident} --candidate v2")
-    print_simulation(client, run_replay(client, incident, "v2", wait_seconds=60)[0])
+    simulation = run_replay(client, incident, "v2", wait_seconds=60)[0]
+    print_simulation(client, simulation)
+    _guard_against(client, simulation, links=links)
+
+
+def _guard_against(client: Client, incident: Json, *, links: bool) -> None:
+    writes = [
+        {"name": w["name"], "arguments": w["production"]} for w in incident["writes"] if w["production"]
+    ]
+    operation_id = incident["operation_id"]
+    _step(f"antumbra dataset capture {_DATASET} {operation_id} --expected-writes {quote(as_text(writes))}")
+    dataset_id = dataset_named(client, _DATASET)["id"]
+    request = {"trace_ids": [operation_id], "expected_writes": writes}
+    print_capture(client, dataset_id, client.post(f"/v1/api/datasets/{dataset_id}/capture", request))
+
+    for candidate in ("v2", "v2-fixed"):
+        _step(f"antumbra sweep --dataset {_DATASET} --candidate {candidate} --gate")
+        sweep = run_sweep(client, {"dataset": _DATASET, "candidate": candidate})
+        print_sweep(sweep)
+        say((f"Exit code {sweep['result']['exit_code']}", "dim"))
+        if links:
+            print_link(client, "sweep", sweep["id"])
 
 
 def _step(command: str) -> None:

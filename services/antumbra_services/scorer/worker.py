@@ -4,19 +4,28 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from antumbra.model import Call, Run, Score, Simulation, Skipped
-from antumbra.scorers import Scorers, same_writes
+from antumbra.model import Run, Simulation
+from antumbra.sampling import is_sampled
+from antumbra.scorers import SAME_WRITES, Scorers
 from antumbra.streams import names
-from antumbra.streams.messages import CandidateRun, ProductionRun, Scorecard, Scores
+from antumbra.streams.messages import CandidateRun, JudgeJob, Plan, ProductionRun, Scorecard, Scores
+from antumbra.streams.periodic import together
+from antumbra_services.common.assessing import Assessor, not_run
 from antumbra_services.common.context import Context, Service
+from antumbra_services.scorer.judging import judging, queue_for_judge
+
+_Work = tuple[Run, Simulation | None, Plan]
 
 
 @asynccontextmanager
 async def serve(context: Context) -> AsyncIterator[Service]:
     scorer = Scorer(context)
-    async with (
-        context.consumer(names.PRODUCTION_RUNS, "scorer", ProductionRun, scorer.on_production),
-        context.consumer(names.CANDIDATE_RUNS, "scorer", CandidateRun, scorer.on_candidates),
+    async with together(
+        [
+            judging(context),
+            context.consumer(names.PRODUCTION_RUNS, "scorer", ProductionRun, scorer.on_production),
+            context.consumer(names.CANDIDATE_RUNS, "scorer", CandidateRun, scorer.on_candidates),
+        ]
     ):
         yield Service()
 
@@ -26,41 +35,39 @@ class Scorer:
         self._bus = context.bus
         self._config = context.config
         self._scorers = Scorers(context.config)
+        self._assessor = Assessor(context.config, self._scorers)
 
     async def on_production(self, messages: list[ProductionRun]) -> None:
-        await self._score([(message.run, None) for message in messages])
+        await self._score([(m.run, None, self._live_plan(m.run, judged=not m.provisional)) for m in messages])
 
     async def on_candidates(self, messages: list[CandidateRun]) -> None:
-        await self._score([(message.run, message.simulation) for message in messages if message.run])
+        work: list[_Work] = []
+        for message in messages:
+            if message.run or message.plan:
+                run = message.run or not_run(message.simulation)
+                work.append((run, message.simulation, message.plan or self._live_plan(run, judged=True)))
+        await self._score(work)
 
-    async def _score(self, runs: list[tuple[Run, Simulation | None]]) -> None:
-        def cards() -> list[Scorecard]:
-            return [Scorecard(run.project, self._assess(run, simulation)) for run, simulation in runs]
+    async def _score(self, work: list[_Work]) -> None:
+        def assess() -> tuple[list[Scorecard], list[JudgeJob]]:
+            cards, jobs = [], []
+            for run, simulation, plan in work:
+                assessments, for_judge = self._assessor.assess(run, simulation, plan)
+                cards.append(Scorecard(run.project, assessments))
+                jobs += for_judge
+            return cards, jobs
 
         # A team's own scorer may be slow, and must not stall the other workers of this process.
-        scored = await asyncio.to_thread(cards) if self._config.scoring.custom else cards()
-        await self._bus.publish(names.SCORES, Scores(cards=scored))
+        cards, jobs = await asyncio.to_thread(assess) if self._config.scoring.custom else assess()
+        await self._bus.publish(names.SCORES, Scores(cards=cards))
+        for job in jobs:
+            await queue_for_judge(self._bus, job)
 
-    def _assess(self, run: Run, simulation: Simulation | None) -> list[Score | Skipped]:
-        scoring = self._config.scoring
-        assessments = self._scorers.score(run, scoring.scorers, scoring.config)
-        if simulation is None:
-            return assessments
-        made = [Call(write.name, write.production) for write in simulation.writes if write.change != "extra"]
-        writes = same_writes(run, made, self._config.tools)
-        if simulation.conclusive:
-            return [*assessments, writes]
-        reason = f"the simulation's outcome is {simulation.outcome}: {simulation.reason}"
-        if simulation.outcome == "failed":
-            return [*assessments, _skipped(writes, reason)]
-        return [_skipped(assessment, reason) for assessment in [*assessments, writes]]
-
-
-def _skipped(assessment: Score | Skipped, reason: str) -> Skipped:
-    return Skipped(
-        trace_id=assessment.trace_id,
-        scorer_id=assessment.scorer_id,
-        scorer_version=assessment.scorer_version,
-        config=assessment.config,
-        reason=reason,
-    )
+    def _live_plan(self, run: Run, *, judged: bool) -> Plan:
+        scoring, judge = self._config.scoring, self._config.judge
+        scorers = list(dict.fromkeys(scoring.scorers))
+        if judge is not None and not (judged and is_sampled(run, judge.sample)):
+            scorers = [name for name in scorers if not self._scorers.is_criterion(name)]
+        if run.candidate is not None:
+            scorers.append(SAME_WRITES)
+        return Plan(scorers=scorers, config=scoring.config, production_writes=True)

@@ -35,7 +35,7 @@ MAX_CASES_AT_ONCE = 10_000
 
 
 async def add_cases(sink: Sink, project: str, dataset: str, drafts: Sequence[NewCase]) -> list[Case]:
-    """All or none. A draft with the id or source of a stored case updates it, so an import can be repeated."""
+    """All or none. A draft with a stored case's id or source updates it, so an import can be repeated."""
     if len(drafts) > MAX_CASES_AT_ONCE:
         raise InvalidInput(f"one request may add at most {MAX_CASES_AT_ONCE:,} cases")
 

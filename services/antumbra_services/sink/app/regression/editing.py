@@ -22,11 +22,11 @@ class CaseEdit(Struct, kw_only=True):
 
     input: Json = UNSET
     expected: Json = UNSET
-    expected_writes: list[Call] | None | UnsetType = UNSET
-    scorers: list[str] | None | UnsetType = UNSET
-    config: dict[str, Json] | None | UnsetType = UNSET
+    expected_writes: list[Call] | UnsetType | None = UNSET
+    scorers: list[str] | UnsetType | None = UNSET
+    config: dict[str, Json] | UnsetType | None = UNSET
     pinned: bool | None = None
-    metadata: dict[str, Json] | None | UnsetType = UNSET
+    metadata: dict[str, Json] | UnsetType | None = UNSET
 
 
 class NewCase(CaseEdit, kw_only=True):

@@ -25,11 +25,13 @@ sources AS (
     SELECT key, operation_id, conversation_id, input_digest_of(body) AS input_digest
     FROM run_records WHERE key IN (SELECT run_key FROM chosen)
 )
-SELECT {_FIELDS}, s.case_id, coalesce(r.operation_id, s.trace_id) AS operation_id, conversation_id, input_digest
+SELECT {_FIELDS}, s.case_id, coalesce(r.operation_id, s.trace_id) AS operation_id,
+       conversation_id, input_digest
 FROM chosen s LEFT JOIN sources r ON r.key = s.run_key ORDER BY s.key
 """
 _OF_SWEEP = f"""
-SELECT {_FIELDS}, s.case_id, coalesce(c.operation_id, s.case_id) AS operation_id, conversation_id, input_digest
+SELECT {_FIELDS}, s.case_id, coalesce(c.operation_id, s.case_id) AS operation_id,
+       conversation_id, input_digest
 FROM score_records s LEFT JOIN sweep_cases c ON c.sweep_id = $sweep AND c.case_id = s.case_id
 WHERE s.experiment_id = $experiment ORDER BY s.key
 """
@@ -76,7 +78,7 @@ def side_of(session: Session, project: str, experiment: Experiment) -> Side:
     if sweep.status != "done" and (experiment.id == sweep.id or sweep.baseline_kind == "candidate"):
         rows += _not_reached(sweep, cases, rows)
     if sweep.dataset_id is None:  # Recent runs are a sample of traffic, and no cases to be met.
-        return Side([Observation(**row | {"case_id": None}) for row in rows], sweep)
+        rows, cases = [row | {"case_id": None} for row in rows], []
     return Side([Observation(**row) for row in rows], sweep, cases)
 
 

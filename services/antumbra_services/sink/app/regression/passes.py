@@ -77,9 +77,9 @@ def _cap(sink: Sink, judge: JudgeConfig, criteria: int, asked: int) -> int:
     cap = math.floor(seconds / (judge.timeout_seconds * criteria) + 1e-9)
     if asked > cap:
         raise InvalidInput(
-            f"a request may judge at most {cap} run{'s' * (cap != 1)}, and this one asks for {asked}: the cap "
-            f"is --request-timeout-seconds ({seconds:g}) over timeout_seconds ({judge.timeout_seconds:g}) "
-            f"times the criteria named ({criteria}). A sweep has no such cap"
+            f"a request may judge at most {cap} run{'s' * (cap != 1)}, and this one asks for {asked}. "
+            f"The cap is --request-timeout-seconds ({seconds:g}) / (timeout_seconds "
+            f"({judge.timeout_seconds:g}) x criteria named ({criteria})); a sweep has none"
         )
     return cap
 

@@ -1,4 +1,4 @@
-"""What a sweep has to do for its cases. Each task follows from what is stored, so a restart finds the same."""
+"""What a sweep does for its cases. Each task follows from what is stored, so a restart finds the same."""
 
 from dataclasses import dataclass
 from uuid import UUID
