@@ -96,6 +96,28 @@ def test_a_bound_key_learns_no_other_projects_name(server, http):
     assert http.get("/v1/api/status", headers=bearer("shop")).json()["projects"] == ["shop"]
 
 
+def test_another_projects_ids_open_nothing_to_a_bound_key(server, http):
+    dataset = server.post("/v1/api/datasets", {"name": "ledger"}, project="bank")["id"]
+    server.post(f"/v1/api/datasets/{dataset}/capture", {"trace_ids": ["of-the-bank"]}, project="bank")
+    (case,) = server.get(f"/v1/api/datasets/{dataset}/items", project="bank")["items"]
+    experiment = server.post("/v1/api/experiments", {"name": "audit"}, project="bank")["id"]
+    http.headers.update(bearer("shop"))
+    for method, path, body in [
+        ("GET", f"datasets/{dataset}/items", None),
+        ("DELETE", f"datasets/{dataset}/items/{case['id']}", None),
+        ("GET", f"experiments/{experiment}", None),
+        ("POST", "scores", [{"scorer_id": "mine", "value": 1, "experiment_id": experiment, "case_id": "c"}]),
+        ("POST", "sweeps", {"candidate": "v2", "dataset": dataset}),
+        ("POST", "replays", {"candidate": "v2", "operation_id": "of-the-bank"}),
+    ]:
+        assert http.request(method, f"/v1/api/{path}", json=body).status_code == 404, path
+    http.delete("/v1/api/traces/of-the-bank")
+    assert server.get("/v1/api/traces/of-the-bank", project="bank")["complete"]
+    for page in ("/", "/runs"):
+        shown = http.get(page)
+        assert (shown.status_code, "bank" in shown.text) == (200, False)
+
+
 def test_a_bound_key_cannot_write_through_an_events_own_project(server, http):
     events = [event | {"project": "bank"} for event in operation("misdirected")]
     receipt = http.post("/v1/events", json=events, headers=bearer("shop")).json()

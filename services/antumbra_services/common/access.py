@@ -24,7 +24,7 @@ _LOOKING = ("GET", "HEAD", "OPTIONS")
 _RULES = [
     (re.compile(pattern, re.DOTALL), need)
     for pattern, need in [
-        (r"(GET|HEAD) /(healthz|readyz|static/.*)", None),
+        (r"(GET|HEAD) /(healthz|readyz|favicon\.ico|static/.*)", None),
         (r"\S+ /(login|logout)", None),
         (r"\S+ /v1/(events|traces|api/imports/(spans|settle))", Need("ingest")),
         (r"POST /v1/api/imports/summary", Need("read")),

@@ -141,7 +141,7 @@ class Staging:
         self._keep_ms = int(config.late_seconds * 1000)
 
     async def seal_unseen(self, runs: Mapping[str, ProductionRun]) -> list[str]:
-        """Publish operations that came whole in one batch. Returns the keys of those that are known already."""
+        """Publish operations that came whole in one batch. Returns the keys of those already known."""
         args: list[Argument] = [self._keep_ms]
         roots = [self._bus.tracing.sealing(message) for message in runs.values()]
         for message, root in zip(runs.values(), roots, strict=True):

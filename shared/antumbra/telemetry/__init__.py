@@ -1,4 +1,4 @@
-"""Antumbra's traces of itself. The OpenTelemetry SDK is imported only if there is somewhere to send them."""
+"""Antumbra's traces of itself. The tracing SDK is imported only if there is somewhere to send them."""
 
 import os
 from collections.abc import Iterator, Sequence

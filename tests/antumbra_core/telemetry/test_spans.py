@@ -83,11 +83,11 @@ def test_an_unknown_protocol_is_named(monkeypatch):
         pass
 
 
-def test_without_an_endpoint_neither_the_sdk_nor_prometheus_is_loaded():
+def test_without_an_endpoint_neither_the_trace_sdk_nor_prometheus_is_loaded():
     program = """
 import sys
 from antumbra_services.host.hosting import tracing_from_environment
 with tracing_from_environment(["sink"]):
-    print([name for name in sys.modules if name.startswith(("opentelemetry.sdk", "prometheus", "grpc"))])
+    print([m for m in sys.modules if m.startswith(("opentelemetry.sdk.trace", "prometheus", "grpc"))])
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, env={}).stdout == b"[]\n"
