@@ -29,14 +29,22 @@ class Sealer:
 
     async def seal_due(self) -> None:
         while due := await self._staging.due(_DUE_AT_ONCE):
-            for staged in due:
-                is_trace = ":spans:" in staged.key
-                try:
-                    await (self._seal_trace(staged) if is_trace else self.seal_operation(staged, due=True))
-                except Exception as error:
-                    if is_outage(error):
-                        raise
-                    await self._abandon(staged, b"spans" if is_trace else b"event", error)
+            traces = [staged for staged in due if staged.is_trace]
+            # A large trace takes seconds to read, so that is kept off the event loop.
+            built = await asyncio.to_thread(self._build_traces, traces)
+            await asyncio.gather(*(self._seal_or_abandon(staged, built.get(staged.key)) for staged in due))
+
+    async def _seal_or_abandon(self, staged: Staged, trace: ProductionRun | Exception | None) -> None:
+        try:
+            if isinstance(trace, Exception):
+                raise trace
+            await (
+                self.seal_operation(staged, due=True) if trace is None else self._seal_trace(staged, trace)
+            )
+        except Exception as error:
+            if is_outage(error):
+                raise
+            await self._abandon(staged, error)
 
     async def seal_operation(self, staged: Staged, *, due: bool) -> None:
         events = {int(seq): _staged_event.decode(data) for seq, data in staged.parts.items()}
@@ -59,23 +67,29 @@ class Sealer:
         entry = Entry(f"{event.project}:{event.operation_id}:{event.seq}".encode(), {b"event": encode(event)})
         await bury(self._context.bus, self._context.redactor, AUDIT, "ingest", entry, reason)
 
-    async def _seal_trace(self, staged: Staged) -> None:
+    def _build_traces(self, traces: list[Staged]) -> dict[str, ProductionRun | Exception]:
+        built: dict[str, ProductionRun | Exception] = {}
+        for staged in traces:
+            try:
+                batches = [decode(SpanBatch, data) for data in staged.parts.values()]
+                spans = [span for batch in batches for span in batch.spans]
+                run = build_run(batches[0].project, spans, self._context.redactor)
+                built[staged.key] = ProductionRun(
+                    run=msgspec.structs.replace(run, revision=staged.next_revision),
+                    shadow=staged.shadow,
+                    provisional=not (staged.final or has_root(spans)),
+                    parts=sorted(staged.parts),
+                )
+            except Exception as error:
+                built[staged.key] = error
+        return built
+
+    async def _seal_trace(self, staged: Staged, message: ProductionRun) -> None:
         """A trace without its root is shown at once, and counts as final only after the long wait."""
-        batches = [decode(SpanBatch, data) for data in staged.parts.values()]
-        spans = [span for batch in batches for span in batch.spans]
-        if not await self._within_quota(staged, batches[0].project):
-            return
-        run = await asyncio.to_thread(build_run, batches[0].project, spans, self._context.redactor)
-        final = staged.final or has_root(spans)
-        message = ProductionRun(
-            run=msgspec.structs.replace(run, revision=staged.next_revision),
-            shadow=staged.shadow,
-            provisional=not final,
-            parts=sorted(staged.parts),
-        )
-        wait = self._context.config.ingest.incomplete_after_seconds
-        await self._staging.seal(staged, message, again_in=None if final else wait)
-        log.debug("sealed", operation_id=run.operation_id, complete=run.complete)
+        if await self._within_quota(staged, message.run.project):
+            wait = self._context.config.ingest.incomplete_after_seconds
+            await self._staging.seal(staged, message, again_in=wait if message.provisional else None)
+            log.debug("sealed", operation_id=message.run.operation_id, complete=message.run.complete)
 
     async def _within_quota(self, staged: Staged, project: str) -> bool:
         """What is over the quota stays staged, so other projects do not wait behind it."""
@@ -86,9 +100,9 @@ class Sealer:
             await self._staging.postpone(staged, grant.renews_in_seconds + 0.05)
         return bool(grant.granted)
 
-    async def _abandon(self, staged: Staged, field: bytes, error: Exception) -> None:
+    async def _abandon(self, staged: Staged, error: Exception) -> None:
         reason = f"its run could not be sealed: {type(error).__name__}: {error}"[:500]
         for name, data in staged.parts.items():
-            entry = Entry(f"{staged.key}:{name}".encode(), {field: data})
+            entry = Entry(f"{staged.key}:{name}".encode(), {b"spans" if staged.is_trace else b"event": data})
             await bury(self._context.bus, self._context.redactor, AUDIT, "ingest", entry, reason)
         await self._staging.discard(staged)

@@ -134,6 +134,10 @@ class Staged:
     next_revision: int
     changes: bytes
 
+    @property
+    def is_trace(self) -> bool:
+        return ":spans:" in self.key
+
 
 class Staging:
     def __init__(self, bus: Bus, config: IngestConfig) -> None:

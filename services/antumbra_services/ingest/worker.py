@@ -1,5 +1,6 @@
 """The ingest worker: audit entries in, production runs out."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -98,10 +99,12 @@ class Ingest:
             )
             for key, op in operations.items()
         ]
-        for operation, state in zip(operations.values(), await self._staging.stage(arrivals), strict=True):
-            if isinstance(state, Staged):
-                await self.sealer.seal_operation(state, due=False)
-            elif state is not None:
+        states = await self._staging.stage(arrivals)
+        await asyncio.gather(
+            *(self.sealer.seal_operation(s, due=False) for s in states if isinstance(s, Staged))
+        )
+        for operation, state in zip(operations.values(), states, strict=True):
+            if isinstance(state, int):
                 for event in operation.events.values():
                     if event.seq > state:
                         await self.sealer.reject_stray(event, state)

@@ -12,22 +12,14 @@ def _any(*patterns: str) -> re.Pattern[str]:
 
 # Every refusal or apology below holds one of these; a substring test costs far less than a pattern.
 HINTS = (
+    *("not ", "not.", "n't", "sorry", "apolog", "unable", "unfortunately", "afraid", "regret", "declin"),
+    *("refus", "cant", "wont", "have no ", "beyond", "outside", "against", "out of"),
+    *("nao ", "culp", "lament", "sinto", "perd", "infeliz", "recus", "fora d"),
+    *("siento", "sentimos", "fuera d", "impos", "niego", "rechaz", "fortunad", "desgracia"),
     *(
-        "not ",
-        "not.",
-        "n't",
-        "sorry",
-        "apolog",
-        "unable",
-        "unfortunately",
-        "afraid",
-        "regret",
-        "declin",
-        "refus",
+        f"no {word}"
+        for word in ("te", "l", "se", "pued", "pod", "debo", "voy", "vamos", "es", "soy", "me", "nos")
     ),
-    *("cant", "wont", "no ", "beyond", "outside", "against", "out of", "nao ", "culp", "lament", "sinto"),
-    *("perd", "infeliz", "recus", "fora d", "siento", "sentimos", "fuera d", "imposs", "impos", "niego"),
-    *("rechaz", "fortunad", "desgracia"),
 )
 
 _WE = r"(?:i|we)"

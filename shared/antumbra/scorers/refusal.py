@@ -3,12 +3,15 @@
 import re
 import unicodedata
 
+from ahocorasick_rs import AhoCorasick, MatchKind
+
 from antumbra.scorers import phrases
 
 # An answer that declines does so at its start. Later on, it is a caveat to help already given.
 _OPENING = 400
 _LONGEST_READ = 2000
 
+_HINTS = AhoCorasick(phrases.HINTS, MatchKind.LeftmostFirst)
 _QUOTED = re.compile(r'```.*?(?:```|\Z)|`[^`\n]*`|"[^"\n]*"|^>[^\n]*', re.DOTALL | re.MULTILINE)
 _CLAUSE_END = re.compile(r"[.!?;:,]+(?:\s+|$)|\n+| - |\b(?:but|however|mas(?= nao| eu)|porem|pero)\b")
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n")
@@ -17,10 +20,7 @@ _PUNCTUATION = {"’": "'", "‘": "'", "“": '"', "”": '"', "«": '"', "»":
 
 def is_refusal(answer: str) -> bool:
     opening = _plain(answer[:_OPENING])
-    for hint in phrases.HINTS:
-        if hint in opening:
-            break
-    else:
+    if not _HINTS.find_matches_as_indexes(opening):
         return False
     text = _own_words(_plain(answer[:_LONGEST_READ]))
     opening = text[:_OPENING]

@@ -5,12 +5,13 @@ from typing import Any, TypeAlias, TypeVar
 
 import structlog
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import BlockingConnectionPool
 from redis.commands.core import AsyncScript
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, wait_random_exponential
 
 from antumbra.errors import Backpressure
 from antumbra.streams.messages import Message, encode
+from antumbra.streams.pipelining import PipeliningRedis
 from antumbra.telemetry import Tracing
 
 Argument: TypeAlias = bytes | str | int | float
@@ -68,7 +69,7 @@ class Bus:
             socket_connect_timeout=3,
         )
         # Untyped on purpose: redis-py's replies are unions that every caller would have to cast.
-        self.redis: Any = Redis.from_pool(pool)
+        self.redis: Any = PipeliningRedis.from_pool(pool)
         self._scripts: dict[str, AsyncScript] = {}
 
     async def aclose(self) -> None:

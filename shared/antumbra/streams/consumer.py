@@ -23,6 +23,7 @@ MAX_DELIVERIES = 10
 # From here on an entry is handled alone, so that one which kills its worker takes no neighbour along.
 _SUSPECT_DELIVERIES = 4
 _STOP_GRACE_SECONDS = 5.0
+_LINGER_SECONDS = 0.02
 
 log = structlog.get_logger()
 
@@ -91,7 +92,7 @@ class Consumer(Generic[T]):
     async def _subscribe(self) -> None:
         await ensure_groups(self._bus, self._stream)
         subscription = Subscription(
-            self._bus.url, self._stream, self._group, self._leases.consumer, self._batch_size, self._receive
+            self._bus.url, self._stream, self._group, self._leases.consumer, self._batch_size, self._on_read
         )
         try:
             await subscription.start()
@@ -127,6 +128,14 @@ class Consumer(Generic[T]):
                         entries = await self._leases.deliver([key])
                         self._leases.held.add(key)
                         await self._process(entries, give_up=count >= MAX_DELIVERIES)
+
+    async def _on_read(self, entries: list[Entry]) -> None:
+        await self._receive(entries)
+        if len(entries) < self._batch_size:
+            # Caught up. Reading again at once would pay a batch's fixed cost for every few entries.
+            if self._work and not self._one_by_one:
+                await asyncio.wait(self._work)
+            await asyncio.sleep(_LINGER_SECONDS)
 
     async def _receive(self, entries: list[Entry]) -> None:
         """Returns once the work has started, so the next batch is read while this one is handled."""
