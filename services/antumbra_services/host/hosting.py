@@ -1,6 +1,7 @@
 """Starts a set of workers in this process, and stops them in the right order."""
 
 import asyncio
+import gc
 import os
 import secrets
 import signal
@@ -108,6 +109,9 @@ def in_background(settings: Settings) -> Iterator[Context]:
 
 async def _serve(settings: Settings, roles: Sequence[str], on_ready: Callable[[Context], None]) -> None:
     async with hosted(settings, roles) as context:
+        # Batches make many short-lived objects and few cycles, so the collector mostly wastes its time.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
         on_ready(context)
         with suppress(asyncio.CancelledError):
             await asyncio.Event().wait()
