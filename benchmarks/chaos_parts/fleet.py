@@ -97,6 +97,9 @@ class Fleet:
     def stop(self) -> list[str]:
         """Returns what went wrong with the processes themselves."""
         _each(self._stop, self.everyone)
+        failed = [line for w in self.everyone for line in w.log.splitlines() if '"request failed"' in line]
+        if failed:
+            self._faults.append(f"{len(failed)} requests were answered with 500, such as {failed[0][-300:]}")
         return self._faults
 
     def _stop(self, worker: Server) -> None:

@@ -1,5 +1,7 @@
 """The shadow worker: samples production runs into each candidate's queue, and runs those queues."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -18,6 +20,8 @@ from antumbra_services.common.context import Context, Service
 from antumbra_services.common.jobs import JobRunner
 
 _SHED = "shed: Redis near its memory limit"
+# Well under the size of the connection pool, which the other workers of a process share.
+_CONVERSATIONS_AT_ONCE = 16
 
 
 @asynccontextmanager
@@ -36,28 +40,44 @@ class Shadow:
         self.runner = JobRunner(context, "shadow")
         self._bus = context.bus
         self._memory = memory_of(context.bus)
+        self._queueing = asyncio.Semaphore(_CONVERSATIONS_AT_ONCE)
         self._shares = {name: candidate.shadow for name, candidate in candidates.items() if candidate.shadow}
         self._brakes = {name: Brakes(context.bus, name, candidate) for name, candidate in candidates.items()}
 
     async def dispatch(self, messages: list[ProductionRun]) -> None:
+        if not self._shares:
+            return
+        shed = _SHED if await self._memory.is_past(SHED_NEW_WORK) else None
         omissions = []
+        conversations: defaultdict[object, list[tuple[Run, list[str]]]] = defaultdict(list)
         for message in messages:
             if message.provisional:
                 continue
             run = message.run
-            shed = _SHED if await self._memory.is_past(SHED_NEW_WORK) else None
             reasons = {name: _reason_to_omit(message, share) or shed for name, share in self._shares.items()}
             omissions += [
                 Omission(run.project, run.trace_id, name, why) for name, why in reasons.items() if why
             ]
             if chosen := [name for name, why in reasons.items() if why is None]:
+                conversations[run.project, run.conversation_id or run.trace_id].append((run, chosen))
+        # All end before an error is raised, so that a retry does not overtake them.
+        for failure in await asyncio.gather(
+            *map(self._queue, conversations.values()), return_exceptions=True
+        ):
+            if failure is not None:
+                raise failure
+        if omissions:
+            await self._bus.publish(names.UNSHADOWED, Unshadowed(omissions=omissions))
+
+    async def _queue(self, turns: list[tuple[Run, list[str]]]) -> None:
+        """One after another, since each turn is the history of the next."""
+        async with self._queueing:
+            for run, candidates in sorted(turns, key=lambda turn: turn[0].started_at):
                 earlier = await remember_turn(self._bus, run)
-                for name in chosen:
+                for name in candidates:
                     job = Job(simulation=_simulation(run, name), recording=run, earlier=earlier)
                     once = f"job:{job.simulation.simulation_execution_id}"
                     await self._bus.publish_once(names.jobs("shadow", name), job, once)
-        if omissions:
-            await self._bus.publish(names.UNSHADOWED, Unshadowed(omissions=omissions))
 
     async def run(self, job: Job) -> None:
         """Brakes apply here and not at dispatch, so they also stop what is already queued."""

@@ -95,6 +95,7 @@ class Database:
             self._column_types.setdefault(table, {})[column] = kind
         # Kept open, because closing any descriptor of the file would drop DuckDB's lock on it.
         self._file = os.open(folder / FILE_NAME, os.O_RDONLY)
+        self._closing = False
         self._local = threading.local()
         self._reading: set[DuckDBPyConnection] = set()
         self._writer = ThreadPoolExecutor(1, "duckdb-writer")
@@ -102,7 +103,7 @@ class Database:
 
     async def write(self, work: Callable[[Session], T]) -> T:
         """Run `work` in one transaction on the writer thread. It is durable once this returns."""
-        return await asyncio.wrap_future(self._writer.submit(self._transact, "BEGIN", work))
+        return await self._on(self._writer, lambda: self._transact("BEGIN", work))
 
     async def read(self, work: Callable[[Session], T]) -> T:
         """Run `work` on one consistent snapshot."""
@@ -111,7 +112,7 @@ class Database:
             self._reading.add(session.connection)
             return work(session)
 
-        return await asyncio.wrap_future(self._readers.submit(self._transact, "BEGIN READ ONLY", run))
+        return await self._on(self._readers, lambda: self._transact("BEGIN READ ONLY", run))
 
     async def copy_to(self, folder: Path) -> None:
         """Copy the file and its log. Writes wait meanwhile, so the two belong together."""
@@ -123,15 +124,24 @@ class Database:
             with suppress(FileNotFoundError):
                 shutil.copyfile(self._folder / LOG_NAME, folder / LOG_NAME)
 
-        await asyncio.wrap_future(self._writer.submit(copy))
+        await self._on(self._writer, copy)
 
     def close(self) -> None:
+        self._closing = True
         for cursor in list(self._reading):  # A long query must not hold up a stop.
             cursor.interrupt()
         self._readers.shutdown(cancel_futures=True)
         self._writer.shutdown()
         self._connection.close()
         os.close(self._file)
+
+    async def _on(self, threads: ThreadPoolExecutor, job: Callable[[], T]) -> T:
+        try:
+            return await asyncio.wrap_future(threads.submit(job))
+        except Exception as error:
+            if self._closing:  # The port stays open for longer than the database.
+                raise Backpressure("the sink is stopping; send the request again", 1) from error
+            raise
 
     def _transact(self, begin: str, work: Callable[[Session], T]) -> T:
         if not hasattr(self._local, "cursor"):

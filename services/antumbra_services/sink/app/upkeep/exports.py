@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 import duckdb
-from duckdb import ColumnExpression, ConstantExpression, DuckDBPyRelation
+from duckdb import ColumnExpression, ConstantExpression, DuckDBPyConnection, DuckDBPyRelation
 
 from antumbra.config import StorageConfig
 from antumbra.errors import InvalidInput, NotFound
@@ -42,35 +42,35 @@ async def export(sink: Sink, project: str, view: str | None, sql: str | None, fo
             rows = session.select(sql or f'FROM "{view}"')
             if view and "project" in rows.columns:
                 rows = rows.filter(ColumnExpression("project") == ConstantExpression(project))
-            if form == "csv":
-                _write_csv(rows, path)
-            else:
-                _write_parquet(rows, path, sink.config.storage)
+            _write(rows, path, form, sink.config.storage)
 
     name = f"{view or 'query'}.{form}"
     return await prepared(sink, name, lambda path: sink.db.read(lambda session: write(session, path)))
 
 
-def _write_parquet(rows: DuckDBPyRelation, path: Path, storage: StorageConfig) -> None:
+def _write(rows: DuckDBPyRelation, path: Path, form: Format, storage: StorageConfig) -> None:
     with connect(":memory:", storage) as writer:
         writer.execute("SET temp_directory = ?", [str(path.with_name("spill"))])
-        writer.execute("SET threads = 1")
-        stream = writer.from_arrow(rows.__arrow_c_stream__())
-        # Small row groups, because a row may hold a whole conversation.
-        stream.write_parquet(str(path), compression="zstd", row_group_size=10_000)
+        writer.execute("SET threads = 1; SET TimeZone = 'UTC'")
+        incoming = writer.from_arrow(rows.__arrow_c_stream__())
+        if form == "csv":
+            _write_csv(writer, incoming, path)
+        else:  # Small row groups, because a row may hold a whole conversation.
+            incoming.write_parquet(str(path), compression="zstd", row_group_size=10_000)
 
 
-def _write_csv(rows: DuckDBPyRelation, path: Path) -> None:
+def _write_csv(writer: DuckDBPyConnection, rows: DuckDBPyRelation, path: Path) -> None:
     cells = ", ".join(
         f"to_json(#{place})::VARCHAR" if kind.id in _NESTED else f"#{place}::VARCHAR"
         for place, kind in enumerate(rows.types, 1)
     )
-    is_number = [_is_number(kind) for kind in rows.types]
-    texts = rows.project(cells)
+    names, is_number = rows.columns, [_is_number(kind) for kind in rows.types]
+    writer.register("incoming", rows)
+    texts = writer.execute(f"SELECT {cells} FROM incoming")
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(codecs.BOM_UTF8.decode())  # Without it, Excel reads the file in a local code page.
         sheet = csv.writer(file)
-        sheet.writerow(map(_as_text, rows.columns))
+        sheet.writerow(map(_as_text, names))
         while batch := texts.fetchmany(_ROWS_AT_ONCE):
             sheet.writerows(
                 [cell if number else _as_text(cell) for cell, number in zip(row, is_number, strict=True)]
