@@ -11,6 +11,7 @@ from antumbra.errors import AntumbraError
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.values import Json
 from antumbra_services.cli.client import Client, segment
+from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, Project
 from antumbra_services.cli.output import count, heading, one_line, print_json, print_table, say, styled
 
@@ -82,6 +83,7 @@ def print_simulation(client: Client, simulation: Json) -> None:
         _print_sides(one_line(production["output"], 600), one_line(run["output"], 600))
     say()
     say((f"simulationExecutionId {simulation['simulation_execution_id']}", "dim"))
+    print_link(client, "simulation", simulation["simulation_execution_id"])
 
 
 def _print_several(client: Client, simulations: list[Json]) -> None:
@@ -105,6 +107,8 @@ def _print_several(client: Client, simulations: list[Json]) -> None:
     if differing := next((s for s in simulations if s["outcome"] != "same"), None):
         say()
         print_simulation(client, differing)
+    else:
+        print_link(client, "run", simulations[0]["source_trace_id"])
 
 
 def _wait_for(client: Client, simulation_id: str, seconds: float) -> Json:

@@ -1,6 +1,7 @@
 """`antumbra report`."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +10,8 @@ from antumbra.durations import parse_duration
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.phrasing import beside_control, percent
 from antumbra.values import Json
-from antumbra_services.cli.client import Client, segment
+from antumbra_services.cli.client import segment
+from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, CandidateName, Project
 from antumbra_services.cli.output import (
     Piece,
@@ -22,22 +24,34 @@ from antumbra_services.cli.output import (
     say,
     styled,
 )
+from antumbra_services.cli.upkeep.downloading import STDOUT, Downloader, download
 
 
 def report(
     name: CandidateName,
     last: Annotated[str | None, typer.Option(help="Only recent simulations, such as 24h or 7d.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(help="Also write the report as one self-contained page.")
+    ] = None,
     project: Project = DEFAULT_PROJECT,
     as_json: AsJson = False,
 ) -> None:
     """Set a candidate against production: its actions, then coverage, then scores."""
     since = (datetime.now(UTC) - parse_duration(last)).isoformat() if last else None
-    with Client(project) as client:
+    with Downloader(project) as client:
         content = client.get(f"/v1/api/candidates/{segment(name)}/report", since=since)
+        if html:
+            download(client, "/report", html, id=name, last=last)
+    if html == STDOUT:
+        return
     if as_json:
         print_json(content)
-    else:
-        print_report(content)
+        return
+    print_report(content)
+    say()
+    if html:
+        say(f"Wrote {html}")
+    print_link(client, "candidate", name, last=last)
 
 
 def print_report(report: Json) -> None:

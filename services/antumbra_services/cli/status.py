@@ -1,10 +1,9 @@
 """`antumbra status`."""
 
-from collections import Counter
-
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
+from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, Project
 from antumbra_services.cli.output import count, heading, print_json, print_table, say
 
@@ -28,12 +27,14 @@ def status(project: Project = DEFAULT_PROJECT, as_json: AsJson = False) -> None:
     if others := [name for name in state["projects"] if name != state["project"]]:
         say(f"Other projects: {', '.join(others)}", indent=2)
     heading("Pipeline")
-    _print_backlog(state["backlog"])
+    _print_workers(state["workers"])
     say(f"{count(state['unsealed'], 'operation')} waiting for more events", indent=2)
     say((count(state["dead_letters"], "dead letter"), "red" if state["dead_letters"] else ""), indent=2)
     if state["candidates"]:
         heading("Candidates")
         print_table(["name", "shadowing", "spent today"], map(_candidate_row, state["candidates"]))
+    say()
+    print_link(client)
 
 
 def print_replayability(counts: Json) -> None:
@@ -46,14 +47,11 @@ def print_replayability(counts: Json) -> None:
         say(f"To mend it: {cause['remedy']}", indent=6)
 
 
-def _print_backlog(backlog: list[Json]) -> None:
-    lag: Counter[str] = Counter()
-    pending: Counter[str] = Counter()
-    for row in backlog:
-        lag[row["group"]] += row["lag"] or 0
-        pending[row["group"]] += row["pending"]
-    unknown = {row["group"] for row in backlog if row["lag"] is None}
-    rows = [(name, "unknown" if name in unknown else f"{lag[name]:,}", f"{pending[name]:,}") for name in lag]
+def _print_workers(workers: dict[str, Json]) -> None:
+    rows = [
+        (name, "unknown" if worker["lag"] is None else f"{worker['lag']:,}", f"{worker['pending']:,}")
+        for name, worker in workers.items()
+    ]
     print_table(["worker", "lag", "in progress"], rows, right=["lag", "in progress"])
 
 

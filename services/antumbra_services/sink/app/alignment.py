@@ -1,13 +1,17 @@
 """Production's tool calls beside a candidate's."""
 
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
 
 from antumbra import diff
 from antumbra.config import ToolsConfig
+from antumbra.errors import NotFound
 from antumbra.gateway.matching import argument_changes, meaning
 from antumbra.model import ArgumentChange, Run, Simulation, Span
+from antumbra_services.sink.app.regression.cases import get_case
+from antumbra_services.sink.app.regression.sweeps import stored_sweep
 from antumbra_services.sink.app.runs import find_run
 from antumbra_services.sink.app.sink import Sink
 
@@ -29,13 +33,29 @@ class Sides(Struct):
     production: Run | None
     candidate: Run | None
     steps: list[Step]
+    # False where `production` is a case's copy.
+    source_stored: bool
 
 
 async def side_by_side(sink: Sink, simulation: Simulation) -> Sides:
     ids = (simulation.source_trace_id, simulation.simulation_execution_id)
-    production, candidate = await sink.db.read(lambda s: [find_run(s, simulation.project, id) for id in ids])
+    stored, candidate = await sink.db.read(lambda s: [find_run(s, simulation.project, id) for id in ids])
+    production = stored or await _recording_of_case(sink, simulation)
     steps = align(production, candidate, sink.config.tools) if production and candidate else []
-    return Sides(simulation, production, candidate, steps)
+    return Sides(simulation, production, candidate, steps, stored is not None)
+
+
+async def _recording_of_case(sink: Sink, simulation: Simulation) -> Run | None:
+    """A case keeps a copy of its run."""
+    if simulation.sweep_id and simulation.case_id:
+        with suppress(NotFound):
+            sweep = await sink.db.read(
+                lambda s: stored_sweep(s, simulation.project, simulation.sweep_id or "")
+            )
+            return (
+                await get_case(sink, simulation.project, sweep.dataset_id or "", simulation.case_id)
+            ).recording
+    return None
 
 
 def align(production: Run, candidate: Run, tools: ToolsConfig) -> list[Step]:

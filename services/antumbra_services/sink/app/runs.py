@@ -19,7 +19,9 @@ _LINE = (
     "trace_id, operation_id, epoch(started_at) AS started, asked, answered, tool_calls, duration_ms, "
     "has_error, complete"
 )
-_TURNS = "FROM run_records WHERE project = ? AND conversation_id = ? AND candidate IS NULL ORDER BY started_at, rowid"
+_TURNS = """
+FROM run_records WHERE project = ? AND conversation_id = ? AND candidate IS NULL ORDER BY started_at, rowid
+"""
 
 decode_run = msgspec.json.Decoder(Run).decode
 

@@ -39,7 +39,8 @@ class SimulationFilter(Struct, frozen=True, kw_only=True):
     status: Literal["queued", "done"] | None = None
     mode: Mode | None = None
     sweep_id: str | None = None
-    case_id: str | None = None
+    # A case's id, or its operation's where a sweep had no dataset.
+    case: str | None = None
     since: datetime | None = None
     # When the operation took place.
     after: datetime | None = None
@@ -97,7 +98,7 @@ def _where(project: str, wanted: SimulationFilter) -> Where:
         .add("status = ?", wanted.status)
         .add("mode = ?", wanted.mode)
         .add("sweep_id = ?", wanted.sweep_id)
-        .add("case_id = ?", wanted.case_id)
+        .add("? IN (case_id, operation_id)", wanted.case)
         .add("requested_at >= ?", wanted.since)
         .add("list_contains(missed, ?)", wanted.missed)
         .add("reason = ?", wanted.reason)

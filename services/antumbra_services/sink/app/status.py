@@ -42,6 +42,13 @@ class CandidateStatus(Struct):
     max_per_minute: int | None
 
 
+class WorkerStatus(Struct):
+    """Over all its streams."""
+
+    lag: int | None
+    pending: int
+
+
 class Status(Struct):
     version: str
     now: datetime
@@ -53,6 +60,7 @@ class Status(Struct):
     unsealed: int
     dead_letters: int
     backlog: list[Backlog]
+    workers: dict[str, WorkerStatus]
     candidates: list[CandidateStatus]
 
 
@@ -71,6 +79,7 @@ async def status(sink: Sink, project: str) -> Status:
         )
 
     projects, production, simulations, scores = await sink.db.read(stored)
+    streams = [row for stream in all_streams(sink.config) for row in await backlog(sink.bus, stream)]
     return Status(
         version("antumbra"),
         datetime.now(UTC),
@@ -81,15 +90,18 @@ async def status(sink: Sink, project: str) -> Status:
         scores,
         unsealed=await sink.bus.redis.zcard(DEADLINES),
         dead_letters=await sink.bus.redis.xlen(names.DEAD_LETTERS),
-        backlog=[row for stream in all_streams(sink.config) for row in await backlog(sink.bus, stream)],
+        backlog=streams,
+        workers=_by_worker(streams),
         candidates=[await candidate_status(sink, name) for name in sink.config.candidates],
     )
 
 
-def by_worker(streams: list[Backlog]) -> dict[str, tuple[int | None, int]]:
-    """Each worker's lag and its entries in progress, over all its streams."""
+def _by_worker(streams: list[Backlog]) -> dict[str, WorkerStatus]:
     groups = {row.group: [other for other in streams if other.group == row.group] for row in streams}
-    return {name: (total(r.lag for r in rows), sum(r.pending for r in rows)) for name, rows in groups.items()}
+    return {
+        name: WorkerStatus(total(r.lag for r in rows), sum(r.pending for r in rows))
+        for name, rows in groups.items()
+    }
 
 
 def count_runs(session: Session, where: Where) -> RunCounts:

@@ -2,7 +2,7 @@
 
 from litestar import Router
 
-from antumbra_services.sink.pages import assets, candidates, overview, runs, simulations
+from antumbra_services.sink.pages import assets, candidates, datasets, overview, runs, simulations, sweeps
 from antumbra_services.sink.pages.protection import refuse_cross_site
 from antumbra_services.sink.pages.rendering import error_page
 
@@ -10,7 +10,9 @@ ROUTES = [
     Router(
         "/",
         route_handlers=[
-            route for part in (assets, overview, candidates, simulations, runs) for route in part.ROUTES
+            route
+            for part in (assets, overview, candidates, simulations, runs, datasets, sweeps)
+            for route in part.ROUTES
         ],
         before_request=refuse_cross_site,
         exception_handlers={Exception: error_page},

@@ -1,4 +1,4 @@
-"""The geometry of charts, in percent of their box. SVG attributes carry it, since styles may not be inline."""
+"""The geometry of charts, mostly in percent. SVG attributes carry it, since styles may not be inline."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from antumbra.model import Run, Span
-from antumbra_services.sink.app.report.shape import Period
+from antumbra.statistics.results import ScorerComparison
+from antumbra_services.sink.app.report.shape import Period, ScorerDelta
+from antumbra_services.sink.app.sweep_trends import Night
 
 # What needs attention stands on the axis, where heights are easiest to compare.
 STACK = ("failed", "changed", "inconclusive", "same")
-_FEWEST_COLUMNS = 8
 _DAY = 86_400
 
 
@@ -57,12 +58,12 @@ def top_of(periods: Sequence[Period]) -> int:
 
 
 def columns(periods: Sequence[Period]) -> list[Column]:
-    top, width = top_of(periods), 100 / max(len(periods), _FEWEST_COLUMNS)
-    margin = (100 - width * len(periods)) / 2
+    top, width = top_of(periods), 100 / len(periods)
+    filled = min(width * 0.76, 12)
     return [
         Column(
-            x=round(margin + width * (place + 0.12), 2),
-            width=round(width * 0.76, 2),
+            x=round(width * (place + 0.5) - filled / 2, 2),
+            width=round(filled, 2),
             label=_label(period),
             after=period.start,
             before=period.start + timedelta(seconds=period.seconds),
@@ -72,8 +73,9 @@ def columns(periods: Sequence[Period]) -> list[Column]:
     ]
 
 
-def reach(values: Iterable[float | None]) -> float:
-    """Half the width of an axis around zero that holds all the values."""
+def reach(rows: Iterable[ScorerDelta | ScorerComparison]) -> float:
+    """Half the width of an axis around zero that holds every change and its interval."""
+    values = (value for row in rows for value in (row.delta, row.ci_low, row.ci_high))
     largest = max((abs(value) for value in values if value is not None), default=0) or 0.1
     unit: float = 10 ** math.floor(math.log10(largest))
     return next(n * unit for n in (1, 2, 5, 10) if n * unit >= largest)
@@ -81,6 +83,18 @@ def reach(values: Iterable[float | None]) -> float:
 
 def position(value: float, half_width: float) -> float:
     return round(50 + 47 * value / half_width, 2)
+
+
+def trend(nights: Sequence[Night], scorer_id: str) -> list[tuple[float, float]]:
+    """Points in a box of 120 by 24 pixels, which spans at least a fifth of a score."""
+    means = {
+        place: value
+        for place, night in enumerate(nights)
+        if scorer_id in night.means and (value := night.means[scorer_id].candidate_mean) is not None
+    }
+    low, high = min(means.values(), default=0), max(means.values(), default=0)
+    across, down = 116 / (len(nights) - 1), 20 / max(high - low, 0.2)
+    return [(round(x * across, 1), round(12 + ((low + high) / 2 - y) * down, 1)) for x, y in means.items()]
 
 
 def waterfall(run: Run) -> list[Bar]:

@@ -55,7 +55,7 @@ def signed(value: float | None) -> str:
     """A small move never reads as none."""
     if not value:
         return UNKNOWN if value is None else "0"
-    return f"{value:+.{2 if abs(value) >= 0.095 else 3 if abs(value) >= 0.0005 else 5}f}".replace("-", "−")
+    return f"{value:+.{2 if abs(value) >= 0.02 else 3 if abs(value) >= 0.0005 else 5}f}".replace("-", "−")
 
 
 FILTERS: dict[str, Callable[..., object]] = {

@@ -3,9 +3,11 @@
 from litestar import Response, get
 
 from antumbra_services.common.web import AnyRequest
+from antumbra_services.sink.app.paging import Paging
+from antumbra_services.sink.app.regression.sweeps import list_sweeps
 from antumbra_services.sink.app.report import candidate_report
 from antumbra_services.sink.app.sink import Sink
-from antumbra_services.sink.app.status import by_worker, status
+from antumbra_services.sink.app.status import status
 from antumbra_services.sink.pages.reading import since_of
 from antumbra_services.sink.pages.rendering import render
 
@@ -20,10 +22,9 @@ async def overview(request: AnyRequest, sink: Sink, project: str, last: str | No
         project,
         "overview",
         state=state,
-        workers=by_worker(state.backlog),
         candidates=candidates,
         since=since,
-        sweeps=[],
+        sweeps=(await list_sweeps(sink, project, Paging(6))).items,
         origin=sink.context.settings.public_url or str(request.base_url).rstrip("/"),
     )
 

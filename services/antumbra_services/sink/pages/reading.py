@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, TypeVar
 
 import msgspec
-from litestar.params import Parameter
+from litestar.params import QueryParameter
 
 from antumbra.durations import parse_duration
 from antumbra.errors import InvalidInput
@@ -14,7 +14,7 @@ from antumbra_services.sink.app.paging import Paging
 
 T = TypeVar("T")
 
-Id = Annotated[str, Parameter(query="id")]
+Id = Annotated[str, QueryParameter(name="id")]
 
 _ROWS = 50
 _TIMES = ("since", "until", "after", "before")

@@ -5,6 +5,7 @@ from litestar import Response, get
 from antumbra_services.common.web import AnyRequest
 from antumbra_services.sink.app import runs
 from antumbra_services.sink.app.paging import Paging
+from antumbra_services.sink.app.regression.datasets import list_datasets
 from antumbra_services.sink.app.scores import scores_of
 from antumbra_services.sink.app.simulations import SimulationFilter, list_simulations
 from antumbra_services.sink.app.sink import Sink
@@ -30,9 +31,14 @@ async def run(request: AnyRequest, sink: Sink, project: str, trace_id: Id) -> Re
         turns=await runs.turns_of(sink, found),
         scores=await scores_of(sink, project, found.trace_id),
         simulations=await list_simulations(sink, project, wanted, Paging(8)),
-        names=list(sink.config.candidates),
-        datasets=[],
+        choices=await choices_of(sink, project),
     )
+
+
+async def choices_of(sink: Sink, project: str) -> dict[str, list[str]]:
+    """What the buttons that replay and capture a run offer."""
+    datasets = await list_datasets(sink, project, Paging(20))
+    return {"candidates": list(sink.config.candidates), "datasets": [one.name for one in datasets.items]}
 
 
 ROUTES = [run_list, run]

@@ -11,6 +11,7 @@ from antumbra_services.sink.app.scores import scores_of
 from antumbra_services.sink.app.sink import Sink
 from antumbra_services.sink.pages.reading import Id, form_as, paging_of, query_as
 from antumbra_services.sink.pages.rendering import go_to, render
+from antumbra_services.sink.pages.runs import choices_of
 
 
 @get("/simulations")
@@ -37,8 +38,7 @@ async def simulation(request: AnyRequest, sink: Sink, project: str, simulation_i
         "simulation",
         sides=await side_by_side(sink, found),
         scores=await scores_of(sink, project, found.source_trace_id, simulation_id),
-        names=list(sink.config.candidates),
-        datasets=[],
+        choices=await choices_of(sink, project),
     )
 
 

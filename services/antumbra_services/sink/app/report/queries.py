@@ -118,7 +118,8 @@ FROM run_records WHERE project = $project AND candidate IS NULL
 """
 
 NOT_SHADOWED = """
-SELECT reason, count(*) FROM omission_records ANTI JOIN reported($project, $candidate, $since) USING (source_key)
+SELECT reason, count(*)
+FROM omission_records ANTI JOIN reported($project, $candidate, $since) USING (source_key)
 WHERE project = $project AND candidate = $candidate AND ($since IS NULL OR stored_at >= $since::TIMESTAMPTZ)
 GROUP BY 1 ORDER BY 2 DESC, 1
 """
