@@ -8,12 +8,15 @@ from antumbra.streams.bus import Bus
 
 _PAUSED = "antumbra:paused"
 _KEEP_SPEND_SECONDS = 3 * 86_400
+# A script, because a full Redis would refuse the command, and money that was spent must be counted.
+_SPEND = "redis.call('INCRBYFLOAT', KEYS[1], ARGV[1]) redis.call('EXPIRE', KEYS[1], ARGV[2])"
 
 
 class Brakes:
     """The brakes of one candidate. Their state is in Redis, so every shadow worker obeys them."""
 
     def __init__(self, bus: Bus, name: str, candidate: CandidateConfig) -> None:
+        self._bus = bus
         self._redis = bus.redis
         self._name = name
         self._cap = candidate.max_cost_per_day
@@ -41,9 +44,7 @@ class Brakes:
         return None if spent is None else float(spent)
 
     async def spend(self, cost: float) -> None:
-        key = self._spend_key()
-        await self._redis.incrbyfloat(key, cost)
-        await self._redis.expire(key, _KEEP_SPEND_SECONDS)
+        await self._bus.script(_SPEND, [self._spend_key()], [cost, _KEEP_SPEND_SECONDS])
 
     def _spend_key(self) -> str:
         return f"antumbra:spend:{self._name}:{datetime.now(UTC):%Y-%m-%d}"

@@ -51,6 +51,8 @@ class DeadLetter(Message, frozen=True, kw_only=True):
     fields: dict[str, str]
     # False if a part had to be cut, so that it cannot be sent again as it is.
     intact: bool
+    # Under this name it was published once. A requeue frees the name, so that it can fail again.
+    name: str = ""
 
 
 async def bury(bus: Bus, redactor: Redactor, stream: str, group: str, entry: Entry, reason: str) -> None:
@@ -69,8 +71,9 @@ async def bury(bus: Bus, redactor: Redactor, stream: str, group: str, entry: Ent
         at=datetime.now(UTC),
         fields={name: text for name, (text, _) in kept.items()},
         intact=all(intact for _, intact in kept.values()),
+        name=f"dead:{stream}:{group}:{entry.id.decode()}",
     )
-    if await bus.publish_once(DEAD_LETTERS, letter, f"dead:{stream}:{group}:{entry.id.decode()}"):
+    if await bus.publish_once(DEAD_LETTERS, letter, letter.name):
         log.warning("dead letter", stream=stream, reason=reason)
 
 

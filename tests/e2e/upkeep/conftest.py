@@ -13,13 +13,13 @@ candidates.v2 = { python = "upkeep_candidates:run", shadow = 1.0, concurrency = 
 """
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def redis(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis"), "--maxmemory", "512mb") as server:
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def server(tmp_path_factory, redis):
     folder = tmp_path_factory.mktemp("up")
     shutil.copy(Path(__file__).with_name("upkeep_candidates.py"), folder)

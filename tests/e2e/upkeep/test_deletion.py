@@ -88,6 +88,19 @@ def test_a_sweep_that_loses_a_case_is_cancelled_and_does_not_wait(server, gate, 
     assert server.get(f"/v1/api/sweeps/{sweep}", project=project)["status"] == "cancelled"
 
 
+def test_deletion_and_dead_letters_work_on_the_stand_in_for_redis(tmp_path):
+    with Server(tmp_path, env={"PATH": str(tmp_path)}) as plain:
+        assert "stand-in" in plain.log
+        started, completed = operation("a")
+        plain.send([started, completed, completed | {"seq": 5}, *operation("b")])
+        assert plain.post("/v1/api/dead-letters/requeue", {"all": True})["done"] == 1
+        plain.settle()
+        deleted = delete(plain, "a", "default").json()
+        assert (deleted["runs"], deleted["dead_letters"]) == (1, 1)
+        plain.send([started, completed])
+        assert plain.sql("SELECT trace_id FROM runs") == [["b"]]
+
+
 def test_retention_spares_cases_their_source_runs_and_what_sweeps_found(server, redis, tmp_path):
     flags = ("--redis", f"{redis.url}/2")
     config = (server.folder / "antumbra.toml").read_text()
@@ -111,4 +124,9 @@ def test_retention_spares_cases_their_source_runs_and_what_sweeps_found(server, 
         assert later.sql("FROM scores ANTI JOIN runs USING (trace_id) WHERE experiment_id IS NULL") == []
         assert (counts(later, "default")["cases"], counts(later, "default")["not_shadowed"]) == (1, 0)
         assert later.get(f"/v1/api/sweeps/{sweep}") == result
+        ((orphan,),) = later.sql(
+            "SELECT simulation_execution_id FROM simulations WHERE operation_id = 'plain'"
+        )
+        assert later.get(f"/v1/api/simulations/{orphan}")["outcome"] == "same"
+        assert later.http.get("/simulation", params={"id": orphan}).status_code == 200
         assert "chore failed" not in later.log

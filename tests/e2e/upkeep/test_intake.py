@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from antumbra.streams.names import AUDIT
+from antumbra.streams.names import AUDIT, jobs
 from tests.support.events import operation
 from tests.support.redis_server import RedisServer
 from tests.support.server import Server
@@ -38,7 +38,7 @@ def stored_trace(server, trace, project):
 def fill_to(redis):
     """Sets the limit so that Redis is this full."""
     client = redis.client
-    client.set("ballast", b"x" * 40_000_000)
+    client.setrange("ballast", 40_000_000, "x")
     yield lambda share: client.config_set("maxmemory", int(client.info("memory")["used_memory"] / share))
     client.config_set("maxmemory", "512mb")
     client.delete("ballast")
@@ -68,6 +68,19 @@ def test_near_the_memory_limit_shadow_work_is_shed_and_counted_then_intake_says_
     wait_until(lambda: send("after").status_code == 202)
     server.settle(project=project)
     assert server.get("/v1/api/simulations", project=project, operation_id="after")["total"] == 1
+
+
+def test_queued_shadow_jobs_give_way_too(server, redis, fill_to, gate, project):
+    server.post("/v1/events", operation("running", asked=str(gate)), project=project)
+    wait_until(gate.with_suffix(".entered").exists)
+    server.post("/v1/events", operation("queued"), project=project)
+    wait_until(lambda: '"queued"' in repr(redis.client.xrange(jobs("shadow", "v2"))[1:]))
+    fill_to(0.9)
+    wait_until(lambda: server.http.post("/v1/events", json=operation("probe")).status_code == 429)
+    gate.unlink()
+    server.settle(project=project)
+    shed = server.sql(f"SELECT trace_id, reason FROM not_shadowed WHERE project = '{project}'")
+    assert shed == [["queued", SHED]]
 
 
 def test_with_the_sink_down_redis_never_fills_and_what_was_accepted_is_stored_later(tmp_path):

@@ -1,3 +1,5 @@
+import resource
+
 import pytest
 
 from antumbra.config import StorageConfig
@@ -23,4 +25,23 @@ async def test_a_users_query_is_stopped_at_its_time_limit(tmp_path):
     database = Database(tmp_path, StorageConfig())
     with pytest.raises(InvalidInput, match="ran past"):
         await database.read(run)
+    database.close()
+
+
+async def test_a_write_that_the_disk_refuses_waits_and_then_succeeds(tmp_path):
+    def write(session):
+        session.execute("INSERT INTO deletion_records (key) SELECT uuid() FROM range(20000)")
+
+    database = Database(tmp_path, StorageConfig())
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(Backpressure):
+            await database.write(write)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    await database.write(write)
+    assert (
+        await database.read(lambda session: session.value("SELECT count(*) FROM deletion_records")) == 20000
+    )
     database.close()

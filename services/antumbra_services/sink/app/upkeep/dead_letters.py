@@ -26,6 +26,7 @@ _AT_ONCE = 20
 # In one step, so that two people who requeue the same letter send it once.
 _REQUEUE = """
 if #redis.call('XRANGE', KEYS[1], ARGV[1], ARGV[1]) == 0 then return 0 end
+redis.call('DEL', KEYS[3])
 redis.call('XADD', KEYS[2], '*', unpack(ARGV, 2))
 return redis.call('XDEL', KEYS[1], ARGV[1])
 """
@@ -79,16 +80,21 @@ async def list_letters(sink: Sink, paging: Paging) -> Page[Letter]:
 
 
 async def get_letter(sink: Sink, letter_id: str) -> Letter:
+    return _letter(await _entry(sink, letter_id))
+
+
+async def _entry(sink: Sink, letter_id: str) -> Entry:
     found = _ID.fullmatch(letter_id) and await sink.bus.redis.xrange(names.DEAD_LETTERS, letter_id, letter_id)
     if not found:
         raise NotFound(f"no dead letter has the id {letter_id!r}")
-    return _letter(Entry(*found[0]))
+    return Entry(*found[0])
 
 
 async def requeue(sink: Sink, selection: Selection) -> Handled:
     """Each goes back to its stream, for the one group that gave it up."""
     handled = Handled(0, [])
-    async for letter in _selected(sink, selection):
+    async for entry in _selected(sink, selection):
+        letter = _letter(entry)
         if reason := await _reason_to_keep(sink, letter):
             handled.refused.append(Refusal(letter.id, reason))
             continue
@@ -96,7 +102,7 @@ async def requeue(sink: Sink, selection: Selection) -> Handled:
         await memory_of(sink.bus).admit(0)
         handled.done += await sink.bus.script(
             _REQUEUE,
-            [names.DEAD_LETTERS, letter.stream],
+            [names.DEAD_LETTERS, letter.stream, f"antumbra:once:{decode(DeadLetter, entry.event).name}"],
             [letter.id, *(part for field in fields.items() for part in field)],
         )
     return handled
@@ -104,8 +110,8 @@ async def requeue(sink: Sink, selection: Selection) -> Handled:
 
 async def drop(sink: Sink, selection: Selection) -> Handled:
     handled = Handled(0, [])
-    async for letter in _selected(sink, selection):
-        handled.done += await sink.bus.redis.xdel(names.DEAD_LETTERS, letter.id)
+    async for entry in _selected(sink, selection):
+        handled.done += await sink.bus.redis.xdel(names.DEAD_LETTERS, entry.id)
     return handled
 
 
@@ -113,15 +119,15 @@ def subject_of_letter(entry: Entry) -> Subject | None:
     return subject_of(_encoded(decode(DeadLetter, entry.event).fields))
 
 
-async def _selected(sink: Sink, selection: Selection) -> AsyncIterator[Letter]:
+async def _selected(sink: Sink, selection: Selection) -> AsyncIterator[Entry]:
     if selection.all == bool(selection.ids):
         raise InvalidInput("name either the `ids` of dead letters, or `all`")
     # All are looked up first, so that a mistyped id changes nothing.
-    for letter in [await get_letter(sink, letter_id) for letter_id in dict.fromkeys(selection.ids)]:
-        yield letter
+    for entry in [await _entry(sink, letter_id) for letter_id in dict.fromkeys(selection.ids)]:
+        yield entry
     if selection.all:
         async for entry in entries_of(sink.bus, names.DEAD_LETTERS):
-            yield _letter(entry)
+            yield entry
 
 
 async def _reason_to_keep(sink: Sink, letter: Letter) -> str | None:
