@@ -89,16 +89,12 @@ def _cut_short(result: Score | Skipped, run: Run, simulation: Simulation, plan: 
     if plan.experiment_id is None:  # A live report counts failures on their own.
         needs_an_end = result.scorer_id == SAME_WRITES or "criterion" in result.config
         return _unmeasured(result, run, reason) if needs_an_end else result
-    if _not_asked(result):
+    if isinstance(result, Skipped) and _NOT_ASKED.match(result.reason):
         return result
     return score_of(run, result.scorer_id, result.scorer_version, 0.0, reason, result.config)
 
 
 def _unmeasured(result: Score | Skipped, run: Run, reason: str) -> Score | Skipped:
-    if _not_asked(result):
+    if isinstance(result, Skipped) and does_not_apply(result.reason):
         return result
     return skip_of(run, result.scorer_id, result.scorer_version, reason, result.config)
-
-
-def _not_asked(result: Score | Skipped) -> bool:
-    return isinstance(result, Skipped) and bool(_NOT_ASKED.match(result.reason))

@@ -74,6 +74,8 @@ def test_cases_are_added_paged_and_deleted_within_their_project(project, loop_se
         ({"input": "x", "scorers": ["nice"]}, "unknown scorer 'nice'"),
         ({"input": "x", "config": {"max_ms": "soon"}}, "max_ms"),
         ({"input": "x", "expected_writes": [{"name": "get_order"}]}, "as a read"),
+        ({"input": "x", "expected_writes": [{"name": " "}]}, "`name` of a tool"),
+        ({"input": "x", "expected_writes": [{"name": " get_order "}]}, "as a read"),
         ({"input": "x", "id": "first"}, "two cases"),
     ],
 )
@@ -115,10 +117,19 @@ def test_a_sheet_imports_as_saved_and_again_without_doubling(project, tmp_path):
     )
     done = project.cli("dataset", "import", "cases", sheet)
     assert (done.returncode, "line 5: the row has no input" in done.stderr) == (2, True)
-    sheet.write_text("input,expected\nOlá,Adeus\nOlá,\n")
+    sheet.write_text("input,expected\nOla\u0301,Adeus\nOlá,\n")
     assert project.cli("dataset", "import", "cases", sheet).returncode == 0
     cases = [(case["input"], case["expected"], case["pinned"]) for case in project.cases()]
-    assert cases == [("Olá", "Adeus", True), ("Olá", None, False)]
+    assert cases == [("Ola\u0301", "Adeus", True), ("Olá", None, False)]
     assert "Adeus" in project.cli("dataset", "list", "cases").stdout
     sheet.write_text("input,expected\n")
     assert "has no cases" in project.cli("dataset", "import", "cases", sheet).stderr
+
+
+def test_the_command_creates_edits_and_deletes(project):
+    assert json.loads(project.cli("dataset", "create", "a/b?", "--json").stdout)["name"] == "a/b?"
+    path = project.dataset({"id": "x #1", "input": "Hi"}, name="a/b?")
+    assert "is pinned" in project.cli("dataset", "edit", "a/b?", "x #1", "--expected", "Hello").stdout
+    assert project.cli("dataset", "delete", "a/b?").returncode == 2
+    assert project.cli("dataset", "delete", "a/b?", "x #1").returncode == 0
+    assert project.get(path)["cases"] == 0

@@ -73,6 +73,12 @@ def test_a_crash_counts_against_the_candidate_and_a_miss_is_not_measured(project
     assert len(judge.requests) == 2  # Production's answer, in each sweep.
 
 
+def test_a_figure_that_is_never_known_does_not_make_one_miss_the_whole_coverage(project):
+    project.dataset({"input": "hi"})
+    request = {"scorers": ["answered", "cost_budget"], "config": {"max_cost": 1}}
+    assert list(rows(project.sweep("curious", **request)["result"]["comparison"])) == ["answered"]
+
+
 def test_a_judge_outage_lowers_coverage_and_is_no_zero(project, judge):
     judge.reply = lambda request: Raw(500, "down")
     project.dataset(*({"input": "hi", "expected": "You said: hi"} for _ in range(3)))
@@ -177,3 +183,12 @@ def test_a_file_is_swept_on_the_server_that_is_named_unless_a_row_is_faulty(proj
     sheet.write_text("input,expected\nhi,You said: hi\n,lost\n")
     done = project.cli("sweep", "--dataset", sheet, "--candidate", "fixed", "--gate")
     assert (done.returncode, "line 3" in done.stderr, project.get("/sweeps")["total"]) == (2, True, 1)
+
+
+def test_the_command_can_leave_a_sweep_running_and_come_back_to_it(project, tmp_path):
+    project.dataset({"input": str(tmp_path / "go"), "expected": "not ok"})
+    started = project.cli("sweep", "--dataset", "cases", "--candidate", "held", "--no-wait", "--json")
+    sweep = json.loads(started.stdout)
+    assert (sweep["status"], sweep["done"], sweep["total"]) == ("running", 0, 1)
+    (tmp_path / "go").touch()
+    assert project.cli("sweep", "--follow", sweep["id"], "--gate").returncode == 1

@@ -1,5 +1,6 @@
 """Files of cases: exports, which hold their recordings, and sheets, which people write."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +12,7 @@ from msgspec.structs import asdict
 from antumbra.errors import InvalidInput
 from antumbra.formats import Document, Problem, SheetRow, documents, read_sheet
 from antumbra.formats.sheet_rows import columns_of, row_of
-from antumbra.values import Json, digest
+from antumbra.values import Json, canonical, digest
 from antumbra_services.cli.client import Client
 
 _REQUEST_BYTES = 4 * 1024 * 1024
@@ -34,7 +35,7 @@ def read_cases(path: Path, encoding: str | None = None) -> tuple[list[Draft], li
             continue
         draft = item.value if isinstance(item, Document) else _draft(item)
         if draft.get("id") is None:
-            inputs[name := digest(draft.get("input"))[:12]] += 1
+            inputs[name := _name_of(draft.get("input"))] += 1
             draft["id"] = name if inputs[name] == 1 else f"{name}-{inputs[name]}"
         if drafts.setdefault(str(draft["id"]), draft) is not draft:
             problems.append(Problem(item.where, f"an earlier row has the id {draft['id']!r}"))
@@ -94,6 +95,10 @@ def _export(path: Path) -> Iterator[Document | SheetRow | Problem]:
                 yield row_of(item.value, columns_of(item.value), item.where)
             except InvalidInput as error:
                 yield Problem(item.where, str(error))
+
+
+def _name_of(asked: Json) -> str:
+    return digest(unicodedata.normalize("NFC", canonical(asked).decode()))[:12]
 
 
 def _draft(row: SheetRow) -> Draft:

@@ -9,14 +9,17 @@ import typer
 from antumbra.chat import last_user_text
 from antumbra.errors import InvalidInput, NotFound
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra.values import Json, parse_json
 from antumbra_services.cli.client import Client, segment
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import complain, count, one_line, print_json, print_table, say
+from antumbra_services.cli.output import complain, one_line, print_json, print_table, say
 from antumbra_services.cli.regression.options import Scorers, Settings, scorer_ids, settings_of
 
 app = typer.Typer(no_args_is_help=True, help="Keep failures as cases that every later version must face.")
+
+_MOST_PROBLEMS = 20
 
 Name = Annotated[str, typer.Argument(help="The dataset's name or id.")]
 Expected = Annotated[str | None, typer.Option(help="The answer that it should give.")]
@@ -183,7 +186,7 @@ def import_(
         raise InvalidInput("give one dataset name and one file")
     *named, file = sorted(arguments, key=lambda argument: Path(argument).is_file())
     drafts, problems = read_cases(Path(file), encoding)
-    for problem in problems:
+    for problem in problems[:_MOST_PROBLEMS]:
         complain(f"{file}, {problem.where}: {problem.reason}")
     if not drafts:
         raise InvalidInput(f"{file} has no case that can be read")

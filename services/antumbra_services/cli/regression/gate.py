@@ -7,12 +7,12 @@ import msgspec
 import typer
 
 from antumbra.model import DEFAULT_PROJECT
-from antumbra.phrasing import percent
+from antumbra.phrasing import count, percent
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import Piece, count, figure, one_line, print_json, print_table, say, styled
+from antumbra_services.cli.output import Piece, figure, one_line, print_json, print_table, say, styled
 from antumbra_services.cli.regression.options import JUnit, Markdown, MinCoverage, Rule
 
 _MOST_LISTED = 10

@@ -11,17 +11,21 @@ import typer
 from antumbra.durations import parse_duration
 from antumbra.errors import InvalidInput
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import count, figure, heading, one_line, print_json, print_table, say
-from antumbra_services.cli.regression.options import Scorers, Settings, scorer_ids, settings_of
+from antumbra_services.cli.output import figure, heading, one_line, print_json, print_table, say
+from antumbra_services.cli.regression.options import Scorers, scorer_ids, settings_of
 
 
 def score(
     trace_ids: Annotated[list[str] | None, typer.Argument(help="Default: the newest runs.")] = None,
     scorers: Scorers = None,
-    settings: Settings = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", "--config", help="A scorer's setting, like max_ms=8000, or a JSON object."),
+    ] = None,
     since: Annotated[
         str | None, typer.Option("--from", help="Runs that started since this time, or within 24h, 7d...")
     ] = None,

@@ -14,12 +14,13 @@ from antumbra.config import Config
 from antumbra.config.loading import load_config
 from antumbra.errors import AntumbraError, InvalidInput
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra.values import Json, digest
 from antumbra_services.cli.client import Client, Unreachable, segment
 from antumbra_services.cli.embedded import embedded_pipeline
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, ConfigFile, Project
-from antumbra_services.cli.output import complain, console, count, print_json, say
+from antumbra_services.cli.output import complain, console, print_json, say
 from antumbra_services.cli.regression import options
 from antumbra_services.cli.regression.dataset import dataset_named
 from antumbra_services.cli.regression.gate import print_decision, write_reports

@@ -90,7 +90,13 @@ def _changes(sink: Sink, edit: CaseEdit) -> dict[str, Json]:
     for name in given.keys() & {"input", "expected", "metadata"}:
         given[name] = redactor.value(given[name])
     if writes := given.get("expected_writes"):
-        if read := next((call.name for call in writes if sink.config.tools.is_read(call.name)), None):
-            raise InvalidInput(f"`expected_writes` names {read!r}, which [tools] lists as a read")
-        given["expected_writes"] = [Call(call.name, redactor.value(call.arguments or {})) for call in writes]
+        given["expected_writes"] = [_expected_write(sink, call) for call in writes]
     return given
+
+
+def _expected_write(sink: Sink, call: Call) -> Call:
+    if not (name := call.name.strip()):
+        raise InvalidInput("each of `expected_writes` needs the `name` of a tool")
+    if sink.config.tools.is_read(name):
+        raise InvalidInput(f"`expected_writes` names {name!r}, which [tools] lists as a read")
+    return Call(name, sink.context.redactor.value(call.arguments or {}))

@@ -67,8 +67,11 @@ class Relay:
             try:
                 await self._top_up()
                 await asyncio.sleep(pause)
-                pause = shortest if await self._collect() else min(pause * 1.5, longest)
-                if pause == longest:
+                began = monotonic()
+                if await self._collect():
+                    # Looking costs more as the scores grow, and must leave the time to the workers.
+                    pause = min(max(shortest, 8 * (monotonic() - began)), longest)
+                elif (pause := min(pause * 1.5, longest)) == longest:
                     await self._look_for_losses()
             except Exception as error:
                 if not is_outage(error):
