@@ -10,6 +10,9 @@ from antumbra.streams.names import groups_of
 
 Position: TypeAlias = tuple[int, int]
 
+# A script, because a full Redis refuses the command, and only a worker that starts can empty it.
+_CREATE = "return redis.call('XGROUP', 'CREATE', KEYS[1], ARGV[1], '0', 'MKSTREAM')"
+
 
 class Backlog(Struct, frozen=True):
     stream: str
@@ -29,7 +32,7 @@ async def ensure_groups(bus: Bus, stream: str) -> None:
     """Create every group at 0, so a worker that starts late skips nothing and loses nothing to a trim."""
     for group in groups_of(stream):
         try:
-            await bus.redis.xgroup_create(stream, group, id="0", mkstream=True)
+            await bus.script(_CREATE, [stream], [group])
         except ResponseError as error:
             if "BUSYGROUP" not in str(error):
                 raise

@@ -57,6 +57,9 @@ class Subscription:
         return bool(self._subscriber.running)
 
     async def start(self) -> None:
+        # The group exists by now. FastStream would ask for it again, which a full Redis refuses.
+        client: Any = await self._broker.connect()
+        client.xgroup_create = _group_exists
         await self._broker.start()
 
     async def stop(self) -> None:
@@ -68,6 +71,10 @@ class _Batch:
 
     def __init__(self, entries: list[Entry]) -> None:
         self.entries = entries
+
+
+async def _group_exists(**_: object) -> None:
+    return None
 
 
 async def _wrap(raw: Any) -> StreamMessage[Any]:
