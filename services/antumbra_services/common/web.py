@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated, Any
 
+import msgspec
 import structlog
 from litestar import Litestar, Request, Response, get
 from litestar.di import Provide
@@ -82,6 +83,9 @@ def describe_error(error: Exception) -> tuple[int, str]:
     if isinstance(error, AntumbraError):
         return {NotFound: 404, Conflict: 409, Backpressure: 429}.get(type(error), 400), str(error)
     if isinstance(error, HTTPException) and error.status_code < 500:
+        # Litestar leaves out which element of an array is at fault.
+        if isinstance(error.__cause__, msgspec.ValidationError) and "$.data[" in str(error.__cause__):
+            return error.status_code, str(error.__cause__).replace("$.data[", "$[")
         causes = [f"{e.get('key')}: {e.get('message')}" for e in error.extra or [] if isinstance(e, dict)]
         if error.status_code == 413 and not error.detail.startswith("the "):
             return 413, "the request body is larger than the limit of 64 MiB"
