@@ -24,7 +24,8 @@ async def app(scope, receive, send):
     while (await receive()).get("more_body"):
         pass
     await asyncio.sleep(1)
-    await send({"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"application/json")]})
+    headers = [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
     await send({"type": "http.response.body", "body": b'{"output": "Done."}'})
 """
 

@@ -46,9 +46,7 @@ def main():
             row = max([row, *(rowid for rowid, _ in found)])
             time.sleep(0.025)
     cuts = statistics.quantiles(waits, n=100)
-    print(
-        f"highest rate {highest:,.0f} operations/s; at half of it, p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms"
-    )
+    print(f"at half of {highest:,.0f} operations/s: p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The traffic that the benchmarks send: operations of 10 events, and traces of 10 spans, of about 1 KB each."""
+"""What the benchmarks send: operations of 10 events, and traces of 10 spans, of about 1 KB each."""
 
 import json
 import random

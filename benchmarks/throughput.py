@@ -23,13 +23,15 @@ _SEED_RUNS = 1000
 # Copies of real rows, under new ids and keys.
 _MORE_RUNS = """
 INSERT INTO run_records BY NAME
-SELECT * EXCLUDE (n) REPLACE (md5(trace_id || n)::UUID AS key, trace_id || n AS trace_id, trace_id || n AS operation_id)
+SELECT * EXCLUDE (n)
+REPLACE (md5(trace_id || n)::UUID AS key, trace_id || n AS trace_id, trace_id || n AS operation_id)
 FROM (SELECT * FROM run_records WHERE rowid < $seeds), (SELECT '/' || range AS n FROM range($first, $last))
 """
 _MORE_SCORES = """
 INSERT INTO score_records BY NAME
 SELECT * EXCLUDE (n) REPLACE (uuid() AS key, md5(trace_id || n)::UUID AS run_key, trace_id || n AS trace_id)
-FROM (SELECT * FROM score_records WHERE rowid < $seeds * 5), (SELECT '/' || range AS n FROM range($first, $last))
+FROM (SELECT * FROM score_records WHERE rowid < $seeds * 5),
+     (SELECT '/' || range AS n FROM range($first, $last))
 """
 
 

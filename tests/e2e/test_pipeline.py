@@ -129,7 +129,7 @@ def test_a_conversation_is_replayed_turn_by_turn_with_its_history(server, projec
         "replay", "first", "--candidate", "same", "--conversation", "--project", project
     )
     assert [simulation["operation_id"] for simulation in replayed["simulations"]] == ["first", "second"]
-    sources = f"SELECT source FROM tool_calls WHERE project = '{project}' AND operation_id = 'second' AND candidate = 'same'"
+    sources = f"SELECT source FROM tool_calls WHERE project = '{project}' AND operation_id = 'second'"
     assert server.sql(sources) == [["history"], ["history"]]
 
 

@@ -23,7 +23,8 @@ MAX_DELIVERIES = 10
 # From here on an entry is handled alone, so that one which kills its worker takes no neighbour along.
 _SUSPECT_DELIVERIES = 4
 _STOP_GRACE_SECONDS = 5.0
-_LINGER_SECONDS = 0.02
+_LINGER_SECONDS_AN_ENTRY = 0.01
+_LONGEST_LINGER_SECONDS = 0.05
 
 log = structlog.get_logger()
 
@@ -135,7 +136,7 @@ class Consumer(Generic[T]):
             # Caught up. Reading again at once would pay a batch's fixed cost for every few entries.
             if self._work and not self._one_by_one:
                 await asyncio.wait(self._work)
-            await asyncio.sleep(_LINGER_SECONDS)
+            await asyncio.sleep(min(len(entries) * _LINGER_SECONDS_AN_ENTRY, _LONGEST_LINGER_SECONDS))
 
     async def _receive(self, entries: list[Entry]) -> None:
         """Returns once the work has started, so the next batch is read while this one is handled."""
