@@ -30,7 +30,7 @@ OTHERS = [
     "/simulations",
     f"{COUNTED}&outcome=changed&tool=refund&argument=amount",
     f"{COUNTED}&beside=v1&group=conclusive&tool=refund",
-    f"{COUNTED}&scorer=answered&score=fell",
+    *(f"{COUNTED}&scorer=answered&variant={{variant}}&score={how}" for how in ("fell", "paired")),
     "/simulation?id=sim-v2-5000",
     "/runs",
     "/runs?text=op-5000",
@@ -52,7 +52,7 @@ def prepare(server):
     server.post("/v1/api/datasets/kept/capture", {"trace_ids": [f"op-{n}" for n in range(30)]})
     sweep = server.post("/v1/api/sweeps", {"candidate": "v2", "dataset": "kept"})["id"]
     wait_until(lambda: server.get(f"/v1/api/sweeps/{sweep}")["status"] == "done", 120)
-    return sweep
+    return {"sweep": sweep}
 
 
 def milliseconds(server, path, live):
@@ -65,19 +65,21 @@ def milliseconds(server, path, live):
 
 def measure(folder, rounds, only):
     with ExitStack() as stack:
-        sweeps = {}
+        servers = {}
         for size in SIZES:
             if not (folder / str(size) / "data").exists():
                 fill(folder / str(size) / "data", size)
             server = stack.enter_context(Server(folder / str(size), CONFIG))
-            sweeps[server] = prepare(server)
+            servers[server] = prepare(server)
         print(f"{'ms, at 10,000':>14} {'at 100,000':>11} {'ratio':>6}  page")
-        first = [milliseconds(server, "/", live=False) for server in sweeps]
+        first = [milliseconds(server, "/", live=False) for server in servers]
         show(*first, "/ for the first time after a start (one request; not held to the limit)")
+        for server, ids in servers.items():
+            ids["variant"] = server.get("/v1/api/candidates/v2/report")["scorers"][0]["variant"]
         ratios = []
         for path in (path for path in REPORTS + OTHERS if only in path):
             times = [
-                [milliseconds(s, path.format(sweep=sweep), path in REPORTS) for s, sweep in sweeps.items()]
+                [milliseconds(s, path.format(**ids), path in REPORTS) for s, ids in servers.items()]
                 for _ in range(rounds)
             ]
             ratios.append(show(*map(statistics.median, zip(*times, strict=True)), path))

@@ -36,12 +36,15 @@ class Where:
     def __init__(self, project: str) -> None:
         self._conditions = ["project = ?"]
         self.values: list[object] = [project]
+        # Whether it reads so much that a list must test it only once.
+        self.costly = False
 
-    def add(self, condition: str, *values: object) -> "Where":
+    def add(self, condition: str, *values: object, costly: bool = False) -> "Where":
         """Left out if a value is None."""
         if None not in values:
             self._conditions.append(f"({condition})")
             self.values += values
+            self.costly |= costly
         return self
 
     def __str__(self) -> str:
@@ -50,17 +53,30 @@ class Where:
 
 def page_of(session: Session, table: str, columns: str, where: Where, time: str, paging: Paging) -> Page[Row]:
     """The table has a `key` column, and `time` is the column that orders it."""
-    total = session.value(f"SELECT count(*) FROM {table} WHERE {where}", where.values)
-    after, values = "", where.values
+    after, bounds = "true", []
     if paging.cursor:
-        after = f"AND (epoch_us({time}), key) < (?::BIGINT, ?::UUID)"
-        values = [*values, *_read_cursor(paging.cursor)]
+        after, bounds = "(place, key) < (?::BIGINT, ?::UUID)", [*_read_cursor(paging.cursor)]
     # The order is settled on narrow columns first, so that wide ones are read for this page alone.
-    places = session.execute(
-        f"SELECT epoch_us({time}), key, rowid FROM {table} WHERE {where} {after} "
-        f"ORDER BY {time} DESC, key DESC LIMIT {paging.limit + 1}",
-        values,
+    matches = (
+        f"SELECT epoch_us({time}) AS place, key, rowid AS row, {time} AS time FROM {table} WHERE {where}"
     )
+    newest = f"ORDER BY time DESC, key DESC LIMIT {paging.limit + 1}"
+    if where.costly:
+        # Matches come oldest first, the worst case of a top-N, so a sort finds where the page ends.
+        places = session.execute(
+            f"WITH matches AS MATERIALIZED ({matches}), rest AS (FROM matches WHERE {after}) "
+            "SELECT place, key, row, (SELECT count(*) FROM matches) FROM rest WHERE place >= "
+            f"(SELECT coalesce(list_sort(list(place))[-{paging.limit + 1}], min(place)) FROM rest) {newest}",
+            [*where.values, *bounds],
+        )
+    else:
+        places = session.execute(
+            f"FROM ({matches}) SELECT place, key, row WHERE {after} {newest}", [*where.values, *bounds]
+        )
+    if where.costly and (places or not paging.cursor):
+        total = places[0][3] if places else 0
+    else:
+        total = session.value(f"SELECT count(*) FROM {table} WHERE {where}", where.values)
     shown = places[: paging.limit]
     rows = session.rows(
         f"SELECT {columns} FROM {table} WHERE rowid IN {among(kind='BIGINT')} ORDER BY {time} DESC, key DESC",

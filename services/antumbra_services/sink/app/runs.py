@@ -15,6 +15,10 @@ from antumbra_services.sink.store.database import Row, Session
 from antumbra_services.sink.store.records import run_key
 
 _MOST_EARLIER_TURNS = 50
+# The options say: as it is written, in any case.
+_HOLDS_TEXT = " OR ".join(
+    f"regexp_matches({name}, ?, 'li')" for name in ("operation_id", "asked", "answered")
+)
 _LINE = (
     "trace_id, operation_id, epoch(started_at) AS started, asked, answered, tool_calls, duration_ms, "
     "has_error, complete"
@@ -64,13 +68,14 @@ def _where(project: str, wanted: RunFilter) -> Where:
         .add("candidate IS NULL")
         .add("operation_id = ?", wanted.operation_id)
         .add("conversation_id = ?", wanted.conversation_id)
-        .add("contains(lower(concat_ws(' ', operation_id, asked, answered)), lower(?))", wanted.text)
+        .add(_HOLDS_TEXT, *[wanted.text and wanted.text.strip()] * 3, costly=True)
         .add("started_at >= ?", wanted.since)
         .add("started_at < ?", wanted.until)
         .add("has_error = ?", wanted.has_error)
         .add(
             "key IN (SELECT run_key FROM score_records WHERE scorer_id = ? AND value < 0.5)",
             wanted.failed_scorer,
+            costly=True,
         )
     )
 

@@ -21,13 +21,10 @@ _GROUPS = {
     "measured": "outcome <> 'inconclusive'",
     "differing": "outcome IN ('changed', 'failed')",
 }
-_MOVES = {
-    "fell": "c.value < b.value",
-    "rose": "c.value > b.value",
-    "paired": "c.value - b.value IS NOT NULL",
-    "scored": "c.value IS NOT NULL",
-    "skipped": "c.value IS NULL",
-}
+_SCORES = """
+SELECT run_key, value FROM score_records WHERE scorer_id = ? AND experiment_id IS NULL AND case_id IS NULL
+AND hash(scorer_id, scorer_version, config) = try_cast(? AS UBIGINT)
+"""
 _REPORTED = "reported(?, ?, ?::TIMESTAMPTZ)"
 
 
@@ -134,18 +131,32 @@ def _as_reported(where: Where, project: str, wanted: SimulationFilter) -> None:
         *mine,
     )
     if wanted.scorer:
-        live = "SELECT * FROM score_records WHERE scorer_id = ? AND experiment_id IS NULL AND case_id IS NULL"
-        where.add(
-            f"""key IN (
-                SELECT a.key FROM {_REPORTED} a LEFT JOIN {_REPORTED} k USING (source_key)
-                JOIN ({live}) c ON c.run_key = a.key
-                LEFT JOIN ({live}) b ON (b.scorer_version, b.config) = (c.scorer_version, c.config)
-                    AND b.run_key = {"k.key" if wanted.scorer == SAME_WRITES else "a.source_key"}
-                WHERE {_MOVES[wanted.score]}
-                    AND ? IN ('', hash(c.scorer_id, c.scorer_version, c.config)::VARCHAR)
-            )""",
-            *(*mine, *theirs, wanted.scorer, wanted.scorer, wanted.variant or ""),
-        )
+        _as_scored(where, wanted, theirs)
     elif wanted.beside:
         test = _GROUPS["conclusive" if wanted.group == "conclusive" else "measured"]
         where.add(f"source_key IN (SELECT source_key FROM {_REPORTED} WHERE {test})", *theirs)
+
+
+def _as_scored(where: Where, wanted: SimulationFilter, control: tuple[str, str, str]) -> None:
+    if wanted.variant is None:
+        raise InvalidInput("scorer needs the variant that the report gives")
+    scorer = (wanted.scorer, wanted.variant)
+    baselines, values = _SCORES, list[object](scorer)
+    if wanted.scorer == SAME_WRITES:
+        baselines = f"SELECT source_key AS run_key, value FROM ({_SCORES}) JOIN {_REPORTED} ON key = run_key"
+        values += control
+    if wanted.score in ("fell", "rose"):
+        # The lower side of a pair cannot have the best score, which most runs have.
+        lower, higher = ("c", "b") if wanted.score == "fell" else ("b", "c")
+        where.add(
+            f"key IN (SELECT a.key FROM simulation_records a JOIN ({_SCORES}) c ON c.run_key = a.key "
+            f"JOIN ({baselines}) b ON b.run_key = a.source_key WHERE {lower}.value < {higher}.value "
+            f"AND {lower}.value < (SELECT max(value) FROM score_records) AND a.candidate = ?)",
+            *(*scorer, *values, wanted.candidate),
+            costly=True,
+        )
+        return
+    test = "value IS NULL" if wanted.score == "skipped" else "value IS NOT NULL"
+    where.add(f"key IN (SELECT run_key FROM ({_SCORES}) WHERE {test})", *scorer, costly=True)
+    if wanted.score == "paired":
+        where.add(f"source_key IN (SELECT run_key FROM ({baselines}) WHERE {test})", *values)

@@ -101,7 +101,7 @@ def waterfall(run: Run) -> list[Bar]:
     """A span with no recorded start gets no bar."""
     starts = [span.started_at for span in run.spans if span.started_at]
     origin = min([run.started_at, *starts])
-    offsets = [span.started_at and (span.started_at - origin).total_seconds() * 1000 for span in run.spans]
+    offsets = [(s.started_at - origin).total_seconds() * 1000 if s.started_at else None for s in run.spans]
     ends = [(at or 0) + (span.duration_ms or 0) for at, span in zip(offsets, run.spans, strict=True)]
     scale = 99.4 / (max([run.duration_ms or 0, *ends]) or 1)
     depths: dict[str | None, int] = {}

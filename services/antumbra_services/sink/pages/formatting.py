@@ -1,5 +1,6 @@
 """Values as people read them. Every result is plain text, which the templates escape."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -11,6 +12,8 @@ from antumbra.values import Json, as_text, parse_if_json, shorten
 
 LONGEST_TEXT = 60_000
 UNKNOWN = "–"
+
+_DIGEST = re.compile("[0-9a-f-]{32,}")
 
 
 def pretty(value: Json, limit: int | None = LONGEST_TEXT) -> str:
@@ -55,7 +58,7 @@ def signed(value: float | None) -> str:
     """A small move never reads as none."""
     if not value:
         return UNKNOWN if value is None else "0"
-    return f"{value:+.{2 if abs(value) >= 0.02 else 3 if abs(value) >= 0.0005 else 5}f}".replace("-", "−")
+    return f"{value:+.{3 if abs(value) >= 0.0005 else 5}f}".replace("-", "−")
 
 
 FILTERS: dict[str, Callable[..., object]] = {
@@ -70,6 +73,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "percent": lambda share: UNKNOWN if share is None else phrasing.percent(share),
     "number": lambda value: UNKNOWN if value is None else f"{value:,}",
     "mean": lambda value: UNKNOWN if value is None else f"{value:.2f}",
+    "short_id": lambda name: name[:8] if _DIGEST.fullmatch(name) else preview(name, 48),
     "words": lambda name: name.replace("_", " "),
     "sentence": lambda text: text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?"))),
     "segment": lambda name: quote(name, safe=""),

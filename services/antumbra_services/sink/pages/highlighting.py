@@ -14,6 +14,7 @@ Piece = tuple[str, bool]
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\s+|.", re.DOTALL)
 # Matching is quadratic at worst. Past this, all between the common start and end is marked.
 _MOST_WORDS = 1500
+_LONG_ANSWER, _FEWEST_SHARED = 120, 0.2
 
 
 def words(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
@@ -31,13 +32,23 @@ def words(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
     return _pieces(left, marks[0]), _pieces(right, marks[1])
 
 
+def answers(before: str, after: str) -> tuple[list[Piece], list[Piece]] | None:
+    """None for long texts with little in common, where marks would cover everything and show nothing."""
+    sides, longest = words(before, after), max(len(before), len(after))
+    shared = sum(len(text.strip()) for text, differs in sides[0] if not differs)
+    return None if longest > _LONG_ANSWER and shared < longest * _FEWEST_SHARED else sides
+
+
 def arguments(
     own: Json, other: Json, changes: list[ArgumentChange], side: int
 ) -> list[tuple[str, list[Piece]]]:
     """One side's arguments by name. Only those that count as changed are marked."""
     mine, theirs, changed = _named(own), _named(other), {change.argument for change in changes}
     rows = []
-    for name in mine | {name: None for name in theirs if name in changed}:
+    # Both sides list them in production's order.
+    for name in theirs | mine if side else mine | theirs:
+        if name not in mine and name not in changed:
+            continue
         text = _spelled(mine[name]) if name in mine else "(absent)"
         if name not in changed:
             rows.append((name, [(text, False)]))

@@ -1,15 +1,18 @@
-"""The first page."""
+"""The first page, and the one for an address that has none."""
+
+from typing import Any
 
 from litestar import Response, get
 
-from antumbra_services.common.web import AnyRequest
+from antumbra.errors import NotFound
+from antumbra_services.common.web import AnyRequest, error_response
 from antumbra_services.sink.app.paging import Paging
 from antumbra_services.sink.app.regression.sweeps import list_sweeps
 from antumbra_services.sink.app.report import candidate_report
 from antumbra_services.sink.app.sink import Sink
 from antumbra_services.sink.app.status import status
 from antumbra_services.sink.pages.reading import since_of
-from antumbra_services.sink.pages.rendering import render
+from antumbra_services.sink.pages.rendering import error_page, render
 
 
 @get("/")
@@ -29,4 +32,11 @@ async def overview(request: AnyRequest, sink: Sink, project: str, last: str | No
     )
 
 
-ROUTES = [overview]
+@get("/{name:str}")
+async def unknown(request: AnyRequest, name: str) -> Response[Any]:
+    error = NotFound(f"there is nothing at /{name}")
+    in_browser = "text/html" in request.headers.get("Accept", "")
+    return error_page(request, error) if in_browser else error_response(request, error)
+
+
+ROUTES = [overview, unknown]

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from antumbra.gateway.matching import argument_changes
-from antumbra_services.sink.pages.highlighting import arguments, words
+from antumbra_services.sink.pages.highlighting import answers, arguments, words
 
 
 def marked(pieces):
@@ -33,6 +33,11 @@ def test_no_text_is_lost(before, after):
 def test_a_small_change_in_a_very_long_text_is_still_found():
     around = "word " * 10_000
     assert marked(words(f"{around}old {around}", f"{around}new {around}")[1]) == ["new"]
+
+
+def test_a_long_answer_that_was_rewritten_is_left_unmarked():
+    assert answers("one " * 50, "two " * 50) is None
+    assert marked(answers("Yes", "No")[1]) == ["No"]
 
 
 def test_arguments_are_marked_only_where_they_count():

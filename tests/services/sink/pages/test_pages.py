@@ -12,7 +12,7 @@ MARKUP = "<script>alert(1)</script>\"'><img src=x>"
 
 
 def page(server, path, status=200, **params):
-    response = server.http.get(path, params=params or None)
+    response = server.http.get(path, params=params or None, headers={"Accept": "text/html"})
     assert response.status_code == status, (path, response.text[-600:])
     assert response.headers["content-type"].startswith("text/html")
     return response.text
@@ -101,6 +101,7 @@ def test_a_form_needs_its_token_and_our_own_origin(server):
 @pytest.mark.parametrize(
     ("path", "status", "cause"),
     [
+        ("/nope", 404, "nothing at /nope"),
         ("/run?id=nope", 404, "nope"),
         ("/run?id=op-1&project=other", 404, "other"),
         ("/simulation", 400, "id"),
@@ -129,6 +130,10 @@ def test_a_bad_address_gets_a_page_that_names_the_cause(server, path, status, ca
 )
 def test_runs_are_found(server, query, found):
     assert f"<h1>{found}" in page(server, f"/runs?{query}")
+
+
+def test_a_search_with_no_more_pages_still_has_its_total(server):
+    assert "<h1>60 production runs" in page(server, "/runs", text="refund", cursor=f"0_{'0' * 32}")
 
 
 def test_the_next_page_keeps_the_filter(server):
