@@ -101,5 +101,5 @@ class Client:
 
 
 def segment(name: str) -> str:
-    """A name or id as one part of a path."""
-    return quote(name, safe="")
+    """A name or id as one part of a path. Bare dots would be read as steps in it."""
+    return quote(name, safe="") if name.strip(".") else "%2E" * len(name)

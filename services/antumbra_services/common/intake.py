@@ -13,8 +13,8 @@ from litestar.exceptions import HTTPException
 from msgspec import Struct
 
 from antumbra.errors import Backpressure, InvalidInput
-from antumbra.events.intake import read_event
-from antumbra.events.schema import MAX_EVENT_BYTES, MAX_EVENTS
+from antumbra.events.intake import read_event, without_echoes
+from antumbra.events.schema import MAX_EVENT_BYTES, MAX_EVENTS, Event
 from antumbra.model import DEFAULT_PROJECT, ProjectName
 from antumbra.redaction import Redactor
 from antumbra.streams.bus import Argument
@@ -24,6 +24,7 @@ from antumbra.streams.names import AUDIT
 from antumbra.streams.span_limit import past_the_limit
 from antumbra.streams.span_secrets import without_credentials
 from antumbra.traces import RawSpan, decode_otlp, has_root, is_own_telemetry
+from antumbra.traces.headers_in_text import mentions_authorization, without_headers_in_text
 from antumbra_services.common.context import Context
 from antumbra_services.common.splitting import split_events
 from antumbra_services.common.web import MAX_BODY_BYTES, AnyRequest, error_response
@@ -124,7 +125,10 @@ def _read_spans(
     for span in sorted(spans, key=lambda span: has_root([span])):
         if is_own_telemetry(span):
             continue
-        if len(data := encode(without_credentials(span, redactor))) > MAX_EVENT_BYTES:
+        clean = without_credentials(span, redactor)
+        if mentions_authorization(data := encode(clean)):
+            data = encode(without_headers_in_text(clean, redactor))
+        if len(data) > MAX_EVENT_BYTES:
             reasons.append(f"span {span.span_id} is larger than the limit of 8 MiB")
         else:
             traces[span.trace_id].append((span.span_id, data))
@@ -149,10 +153,11 @@ def _read_events(
     body: bytes, project: str, bound: str | None, redactor: Redactor
 ) -> tuple[list[bytes], set[str], list[Rejection]]:
     """Redacting here keeps credentials out of Redis and its append-only file."""
-    events, projects, rejected = [], set(), []
+    events, rejected = [], []
+    secrets: dict[str, set[bytes]] = {}
     for index, data in enumerate(split_events(body)):
         try:
-            event = read_event(data, redactor)
+            event = read_event(data, redactor, secrets)
             if event.project == DEFAULT_PROJECT:
                 event.project = bound or project
             if bound and event.project != bound:
@@ -162,9 +167,24 @@ def _read_events(
         except InvalidInput as error:
             rejected.append(Rejection(index, redactor.text(str(error))))
             continue
-        projects.add(event.project)
-        events.append(encode(event))
-    return events, projects, rejected
+        events.append(event)
+    encoded = [encode(event) for event in events]
+    if secrets:
+        _hide_echoes(events, encoded, secrets, redactor)
+    return encoded, {event.project for event in events}, rejected
+
+
+def _hide_echoes(
+    events: list[Event], encoded: list[bytes], secrets: dict[str, set[bytes]], redactor: Redactor
+) -> None:
+    """Echoes within one request. Those that come in another are left to sealing."""
+    removed: set[str] | None = None
+    for index, event in enumerate(events):
+        for secret in secrets.get(event.operation_id, ()):
+            if secret in encoded[index]:
+                removed = removed or {fingerprint for event in events for fingerprint in event.redacted}
+                encoded[index] = encode(without_echoes(event, redactor, removed))
+                break
 
 
 async def _admit(context: Context, projects: Iterable[str], size: int) -> None:

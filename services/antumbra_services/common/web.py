@@ -20,6 +20,7 @@ from litestar.types import ASGIApp, Receive, Scope, Send
 from antumbra.errors import AntumbraError, Backpressure, Conflict, NotFound
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.streams.bus import is_outage
+from antumbra.values import too_deep
 from antumbra_services.common.context import Context, Service
 from antumbra_services.common.guard import Guard
 
@@ -86,10 +87,12 @@ def describe_error(error: Exception) -> tuple[int, str]:
         # Litestar leaves out which element of an array is at fault.
         if isinstance(error.__cause__, msgspec.ValidationError) and "$.data[" in str(error.__cause__):
             return error.status_code, str(error.__cause__).replace("$.data[", "$[")
-        causes = [f"{e.get('key')}: {e.get('message')}" for e in error.extra or [] if isinstance(e, dict)]
+        causes = [_cause(detail) for detail in error.extra or [] if isinstance(detail, dict)]
         if error.status_code == 413 and not error.detail.startswith("the "):
             return 413, "the request body is larger than the limit of 64 MiB"
         return error.status_code, "; ".join(causes) or error.detail
+    if isinstance(error, RecursionError) and "deserializing" in str(error):
+        return 400, f"the body is {too_deep()}"
     if is_outage(error):
         return 503, "Redis is unavailable; send the request again"
     log.error("request failed", exc_info=error)
@@ -101,6 +104,13 @@ def error_response(_request: AnyRequest, error: Exception) -> Response[dict[str,
     wait = error.retry_after_seconds if isinstance(error, Backpressure) else 1
     headers = {"Retry-After": str(max(1, math.ceil(wait)))} if status in (429, 503) else {}
     return Response({"error": message}, status_code=status, headers=headers)
+
+
+def _cause(detail: dict[str, Any]) -> str:
+    key, message = detail.get("key"), detail.get("message")
+    if message == "'data'":  # Litestar's KeyError for a request without a body.
+        return "the body is empty; send JSON"
+    return f"{'project' if key == 'project_name' else key}: {message}"
 
 
 def _project(

@@ -14,6 +14,8 @@ MAX_EVENT_BYTES = 8 * 1024 * 1024
 MAX_EVENTS = 10_000
 MESSAGE_VERSION = 1
 
+_UNSET_WHEN_EMPTY = frozenset({"project", "schemaVersion", "untimed", "metadata", "tools"})
+
 _Id = Annotated[str, Meta(min_length=1, max_length=512)]
 _Tokens = Annotated[int, Meta(ge=0, le=10**12)]
 _Amount = Annotated[float, Meta(ge=0, le=1e12)]
@@ -92,11 +94,21 @@ def decode_event(data: bytes) -> Event:
 
 
 def _decode_leniently(data: bytes) -> Event:
+    fields = parse_json(data.removeprefix(b"\xef\xbb\xbf"))
+    if isinstance(fields, dict):
+        fields = {name: value for name, value in fields.items() if not _says_nothing(name, value)}
     try:
-        event: Event = msgspec.convert(parse_json(data.removeprefix(b"\xef\xbb\xbf")), Event, strict=False)
+        event: Event = msgspec.convert(fields, Event, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"not a valid event: {error}"[:300]) from None
     return event
+
+
+def _says_nothing(name: str, value: Json) -> bool:
+    """An optional field as Java, Go and PHP write it when unset, or a producer's own field under our name."""
+    if name == "redacted":
+        return not (isinstance(value, list) and all(isinstance(item, str) for item in value))
+    return name in _UNSET_WHEN_EMPTY and value in (None, "", [], {})
 
 
 def _check(event: Event) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-import msgspec
-
+from antumbra.events.intake import without_echoes
 from antumbra.events.schema import (
     Event,
     LlmCalled,
@@ -39,7 +38,7 @@ def seal(events: Mapping[int, Event], redactor: Redactor, revision: int) -> Run:
     last = last_seq(events)
     ordered = [events[seq] for seq in sorted(events) if last is None or seq <= last]
     if removed := {fingerprint for event in ordered for fingerprint in event.redacted}:
-        ordered = [_without_echoes(event, redactor, removed) for event in ordered]
+        ordered = [without_echoes(event, redactor, removed) for event in ordered]
     first, final = ordered[0], ordered[-1]
     started = next((event for event in ordered if isinstance(event, OperationStarted)), None)
     completed = final if isinstance(final, OperationCompleted) else None
@@ -123,9 +122,3 @@ def _error(error: Json) -> str | None:
             or "failed"
         )
     return "failed" if error is True else as_text(error)
-
-
-def _without_echoes(event: Event, redactor: Redactor, removed: set[str]) -> Event:
-    content = {"input", "metadata", "tools", "arguments", "result", "output", "error"}
-    fields = content.intersection(event.__struct_fields__)
-    return msgspec.structs.replace(event, **{f: redactor.echoes(getattr(event, f), removed) for f in fields})

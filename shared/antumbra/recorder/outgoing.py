@@ -6,14 +6,12 @@ from datetime import UTC, datetime
 import msgspec
 
 from antumbra.errors import InvalidInput
-from antumbra.events.intake import read_event
+from antumbra.events.intake import read_event, without_echoes
 from antumbra.events.schema import Event, OperationStarted
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.recorder.capture import Captured, Origin
 from antumbra.redaction import Redactor
 from antumbra.values import Json
-
-_CONTENT = frozenset({"input", "output", "arguments", "result", "error", "metadata"})
 
 
 class Encoder:
@@ -54,8 +52,7 @@ class Encoder:
     def _finish(self, event: Event, operation: Origin) -> bytes:
         # Ingest may have another key, and then cannot recognise these secrets itself.
         if operation.removed:
-            for name in _CONTENT.intersection(event.__struct_fields__):
-                setattr(event, name, self._redactor.echoes(getattr(event, name), operation.removed))
+            event = without_echoes(event, self._redactor, operation.removed)
         if isinstance(event, OperationStarted):
             event.tools = self._clean_schemas(operation.schemas())
         return msgspec.json.encode(event)

@@ -1,6 +1,7 @@
 """Tells a credential by the name of the field that holds it."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from antumbra.values import Json
@@ -21,6 +22,13 @@ _CREDENTIAL = re.compile(
 )
 _CREDENTIAL_HEADER = re.compile(r"auth(?!or($|[^i]))|token|key|secret|session|signature|cookie|credential")
 _ORDINARY_HEADER = re.compile(r"idempotency|page|continuation|cursor|limit|tokens")
+# Inside an `authorization` object, these say who may do what. Tools take such values as ordinary arguments.
+_IDENTITY = re.compile(
+    r"(?!.*session)(?!sid$)(.*(id|name|user|role|scope|permission|tenant|account|customer|type|email|group)s?"
+    r"|sub|subject|principal|actor|owner|onbehalfof|org|organi[sz]ation|aud|audience|iss|issuer|region)"
+)
+_ORDINARY_VALUE = re.compile(r"[a-z]+([_.:][a-z]+)+$|\d{4}-\d\d-\d\d|\w+://|.*@")
+_SHORTEST_UNNAMED_SECRET = 12
 
 # A credential's name holds one of these, so text that holds none needs no closer look.
 NAME_HINTS = (
@@ -38,6 +46,19 @@ def is_credential(name: str, value: Json, *, in_headers: bool = False) -> bool:
         return not isinstance(value, int | float)
     # A placeholder makes any text look random; the rest of that text has been judged already.
     return kind == "always" or (isinstance(value, str) and looks_random(value) and not _partly_hidden(value))
+
+
+def secrets_within(value: Json) -> Iterator[str]:
+    """The secret parts of a credential that is an object, whatever its fields are called."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if isinstance(item, dict) or not _names_identity(name):
+                yield from secrets_within(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from secrets_within(item)
+    elif isinstance(value, str) and len(value) >= _SHORTEST_UNNAMED_SECRET:
+        yield from () if _ORDINARY_VALUE.match(value) else (value,)
 
 
 def is_credential_header(item: Json) -> bool:
@@ -63,6 +84,11 @@ def looks_random(text: str) -> bool:
 
 def _partly_hidden(text: str) -> bool:
     return bool(PLACEHOLDER.search(text)) and not PLACEHOLDER.fullmatch(text)
+
+
+@lru_cache(maxsize=1024)
+def _names_identity(name: str) -> bool:
+    return bool(_IDENTITY.fullmatch(re.sub(r"[^a-z]", "", name[:100].lower())))
 
 
 @lru_cache(maxsize=8192)

@@ -3,7 +3,8 @@
 import hashlib
 import re
 import string
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 from antumbra.redaction.names import (
@@ -12,6 +13,7 @@ from antumbra.redaction.names import (
     is_credential_header,
     is_headers,
     looks_random,
+    secrets_within,
 )
 from antumbra.redaction.shapes import has_hint, secret_ranges, split_scheme
 from antumbra.values import Json, as_text, canonical, parse_if_json
@@ -25,6 +27,13 @@ _MOST_PASSES = 4
 _HEADER_LINE = re.compile(r"[\w-]+:[ \t]*")
 # Node lists names and values in turn. A table's columns are headers too, so `key` alone does not count.
 _FLAT_HEADER = re.compile(r"(?i)authorization|cookie|\w+-[\w-]+")
+
+
+class Removed(set[str]):
+    """Fingerprints together with their secrets, for a caller that can search raw bytes far more quickly."""
+
+    def __init__(self) -> None:
+        self.words: set[bytes] = set()
 
 
 class Redactor:
@@ -96,19 +105,28 @@ class Redactor:
 
     def echoes(self, value: Json, removed: Collection[str]) -> Json:
         """A copy without bare repeats of secrets that were taken out elsewhere."""
-        lengths = {fingerprint.partition(":")[0] for fingerprint in removed}
+        stated = (fingerprint.partition(":")[0] for fingerprint in removed)
+        lengths = {int(length) for length in stated if length.isdecimal() and len(length) < 9}
+        if not lengths:
+            return value
+        shortest = min(lengths)
+        words = _words(max(shortest, _SHORTEST_SECRET))
 
         def hide(match: re.Match[str]) -> str:
             word = match[0]
-            is_echo = str(len(word)) in lengths and self._fingerprint(word) in removed
-            return self.placeholder(word) if is_echo else word
+            for start, end in _places(word, lengths):
+                if self._fingerprint(word[start:end]) in removed:
+                    return word[:start] + self.placeholder(word[start:end]) + word[end:]
+            return word
 
         def walk(item: Json) -> Json:
             if isinstance(item, str):
-                return _WORD.sub(hide, item)
+                return words.sub(hide, item) if len(item) >= shortest else item
             if isinstance(item, list):
                 return [walk(child) for child in item]
-            return {name: walk(child) for name, child in item.items()} if isinstance(item, dict) else item
+            if isinstance(item, dict):
+                return {k if len(k) < shortest else walk(k): walk(child) for k, child in item.items()}
+            return item
 
         return walk(value)
 
@@ -159,20 +177,46 @@ class Redactor:
             return scheme + self._hide(secret, removed)
         if isinstance(value, list):
             return [self._secret(item, removed) for item in value]
-        self.value(value, removed)
+        if removed is not None:
+            self.value(value, removed)
+            for secret in secrets_within(value):
+                self._remember(split_scheme(secret)[1], removed)
         return self.placeholder(canonical(value).decode())
 
     def _hide(self, secret: str, removed: set[str] | None) -> str:
         if PLACEHOLDER.fullmatch(secret):
             return secret
-        if removed is not None and looks_random(secret):
+        if removed is not None:
+            self._remember(secret, removed)
+        return self.placeholder(secret)
+
+    def _remember(self, secret: str, removed: set[str]) -> None:
+        if looks_random(secret):
             longest = max(_WORD.findall(PLACEHOLDER.sub("", secret)), key=len, default="")
             if looks_random(longest):
                 removed.add(self._fingerprint(longest))
-        return self.placeholder(secret)
+                if isinstance(removed, Removed):
+                    removed.words.add(longest.encode())
 
     def _fingerprint(self, word: str) -> str:
         return f"{len(word)}:{self._mac(word)}"
 
     def _mac(self, secret: str) -> str:
         return hashlib.blake2b(secret.encode(errors="replace"), key=self._key, digest_size=6).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _words(shortest: int) -> re.Pattern[str]:
+    return re.compile(f"[{re.escape(_WORD_CHARACTERS)}]{{{shortest},}}")
+
+
+def _places(word: str, lengths: set[int]) -> Iterator[tuple[int, int]]:
+    """Where a secret may sit: alone, joined on by `-` or `_`, or after an escape such as `%20` or `\\n`."""
+    size = len(word)
+    if size in lengths:
+        yield 0, size
+    for length in lengths:
+        if length < size and (size - length <= 2 or word[-length - 1] in "-_"):
+            yield size - length, size
+        if length < size and word[length] in "-_":
+            yield 0, length

@@ -22,6 +22,9 @@ from antumbra.values import Json, is_too_deep, parse_json
 ONLY_FOR = b"only-for"
 MAX_KEPT_BYTES = 16 * 1024 * 1024
 _KEPT_OF_UNREADABLE = 64 * 1024
+# So many characters after a credential's name are taken for its value, which earlier text may repeat.
+_ECHOED = 1000
+_WORD = re.compile(r"[\w-]{12,}")
 _FIELD_NAME = re.compile(r"(?<![\w-])([\w-]{3,60}+)[\\\"']*+\s*+[:=]")
 
 log = structlog.get_logger()
@@ -93,7 +96,9 @@ def _keep(name: bytes, data: bytes, redactor: Redactor, stream: str) -> tuple[st
     text = data[:_KEPT_OF_UNREADABLE].decode(errors="replace").replace("\0", "")
     for field in _FIELD_NAME.finditer(text):
         if field[1].lower().endswith("headers") or is_credential(field[1], STAND_IN):
-            text = text[: field.end()] + " [cut: a credential may follow]"
+            removed: set[str] = set()
+            redactor.value({"secret": _WORD.findall(text, field.end(), field.end() + _ECHOED)}, removed)
+            text = redactor.echoes(text[: field.end()], removed) + " [cut: a credential may follow]"
             break
     text = redactor.text(text)
     return text, text.encode() == data

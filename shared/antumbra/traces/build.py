@@ -40,6 +40,8 @@ def build_run(project: str, spans: Sequence[RawSpan], redactor: Redactor) -> Run
     storing.removed.update(fingerprint for span in spans for fingerprint in span.redacted)
     stored = [storing.span(node, counted=node in counted) for node in nodes]
     paid = [span for span, node in zip(stored, nodes, strict=True) if node in counted]
+    # An agent whose model client is not traced has spent tokens that nobody counted.
+    unspent = None if given or any(node.reading.kind in (AGENT, TOOL_CALL) for node in nodes) else 0
     start = min((span.start_ns for span in spans if span.start_ns), default=0)
     end = max(span.end_ns for span in spans)
     run = Run(
@@ -56,8 +58,8 @@ def build_run(project: str, spans: Sequence[RawSpan], redactor: Redactor) -> Run
         agent=storing.value(about.agent or (None if service.startswith("unknown_service") else service)),
         version=storing.value(about.version or text(resource, "service.version")),
         duration_ms=(end - start) / 1e6 if 0 < start <= end else None,
-        input_tokens=total(span.input_tokens for span in paid) if paid else 0,
-        output_tokens=total(span.output_tokens for span in paid) if paid else 0,
+        input_tokens=total(span.input_tokens for span in paid) if paid else unspent,
+        output_tokens=total(span.output_tokens for span in paid) if paid else unspent,
         cost=total(span.cost for span in paid),
         tools=redactor.schema(_schemas([*turn.calls, *nodes])),
         metadata={name: storing.attribute(name, value) for name, value in (about.metadata or {}).items()},

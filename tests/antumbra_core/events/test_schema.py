@@ -62,3 +62,13 @@ def test_a_bad_event_is_refused_with_its_cause(data, cause):
 )
 def test_what_real_producers_write_is_read(data, result):
     assert decode_event(data).result == result
+
+
+@pytest.mark.parametrize(
+    "field",
+    [{"project": None}, {"project": ""}, {"metadata": []}, {"tools": {}}, {"redacted": True}],
+    ids=str,
+)
+def test_an_unset_optional_field_or_a_producers_own_is_passed_over(field):
+    started = {"type": "operation.started", "input": "Hello"}
+    assert decode_event(encoded(**started, **field)) == decode_event(encoded(**started))

@@ -156,3 +156,33 @@ def test_nothing_in_the_public_runs_is_taken_for_a_secret(corpus):
     for path in (corpus / "runs").glob("tau*.json"):
         document = json.loads(path.read_text())
         assert redactor.value(document) == document, path.name
+
+
+@pytest.mark.parametrize(
+    "authorization",
+    [{"grant": MARKER}, {"x": [{"y": f"Bearer {MARKER}"}]}, {"sessionId": MARKER}, {"user": {"pin": MARKER}}],
+)
+def test_the_parts_of_an_authorization_object_are_secrets_whatever_their_names(authorization):
+    removed = set()
+    redactor.value({"authorization": authorization}, removed)
+    assert redactor.echoes(f"sent {MARKER}", removed) == f"sent {HIDDEN}"
+
+
+def test_who_is_authorized_and_for_what_is_no_secret():
+    facts = {
+        "userId": "mia_li_3668_0042",
+        "tenant": "acme-prod-0042",
+        "may": ["cancel_reservation"],
+        "until": "2026-03-01T10:00:00Z",
+        "contact": "mia.li3668_0042@shop.test",
+    }
+    removed = set()
+    redactor.value({"authorization": facts | {"grant": MARKER}}, removed)
+    assert redactor.echoes(facts, removed) == facts
+
+
+@pytest.mark.parametrize("form", ["token-{}", "{}_v2", "Bearer%20{}", "line\\n{}"])
+def test_an_echo_is_found_when_joined_to_other_text_and_as_a_key(form):
+    removed = set()
+    redactor.value({"token": MARKER}, removed)
+    assert redactor.echoes({MARKER: form.format(MARKER)}, removed) == {HIDDEN: form.format(HIDDEN)}

@@ -120,3 +120,8 @@ def test_prices_agree_with_the_librarys_own_calculation(model, tokens):
     usage = genai_prices.Usage(**dict(zip(names, tokens, strict=True)))
     ours = price(model, *tokens[:2], cached_tokens=tokens[2], cache_write_tokens=tokens[3])
     assert ours == pytest.approx(float(genai_prices.calc_price(usage, model).total_price))
+
+
+def test_an_agent_whose_model_is_not_traced_has_unknown_tokens():
+    assert totals(run_of(root(), tool("t", "root", 1))) == (None, None)
+    assert totals(run_of(root())) == (0, 0)

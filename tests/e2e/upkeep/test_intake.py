@@ -9,6 +9,7 @@ from tests.support.server import Server
 from tests.support.waiting import wait_until
 
 SECRET = "q8Zr4Lm2Xv7Bn1Tc5Hd9"
+NEVER_QUEUED = "w3Fk8Js5Pd1Yu6Gb2Ne7"
 SHED = "shed: Redis near its memory limit"
 
 
@@ -138,3 +139,45 @@ def test_a_key_that_is_bound_to_a_project_cannot_write_to_another(tmp_path, redi
         receipt = ingest.http.post("/v1/events", json=events, headers=headers).json()
     assert receipt["accepted"] == 2
     assert [(r["index"], "'bank'" in r["reason"]) for r in receipt["rejected"]] == [(2, True)]
+
+
+def test_an_echo_of_the_authorization_in_the_same_request_never_reaches_redis(server, held_in_redis, project):
+    call = ("get_x", {"proof": NEVER_QUEUED}, "staged-result")
+    events = operation("echo", call, asked=f"I am {NEVER_QUEUED}", authorization={"grant": NEVER_QUEUED})
+    server.send(events[:2], project=project)
+    assert "staged-result" in held_in_redis()
+    assert NEVER_QUEUED not in held_in_redis()
+
+
+def test_a_header_inside_a_spans_tool_arguments_never_reaches_redis(server, held_in_redis, project):
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "fetch",
+        "gen_ai.tool.call.arguments": json.dumps({"id": "A-77", "headers": {"Authorization": NEVER_QUEUED}}),
+    }
+    server.post("/v1/traces", export(77, [1], **attributes), project=project)
+    assert stored_trace(server, 77, project)["spans"][0]["input"]["id"] == "A-77"
+    assert "A-77" in held_in_redis()
+    assert NEVER_QUEUED not in held_in_redis()
+
+
+def test_a_broken_event_keeps_no_echo_of_its_authorization(server, redis):
+    redis.client.xadd(AUDIT, {"event": f'{{"input": "I am {SECRET}", "authorization": {{"grant": "{SECRET}'})
+    server.settle()
+    assert '"I am [redacted:' in server.get("/v1/api/dead-letters")["items"][0]["fields"]["event"]
+
+
+@pytest.mark.parametrize(
+    ("body", "query", "cause"),
+    [(b"", {}, "body is empty"), (b"[" * 5000, {}, "levels deep"), (b"{}", {"project": ""}, "project: ")],
+    ids=["empty", "deep", "project"],
+)
+def test_a_bad_request_names_its_cause(server, body, query, cause):
+    answer = server.http.post("/v1/api/replays", content=body, params=query)
+    assert answer.status_code == 400
+    assert cause in answer.json()["error"]
+
+
+def test_an_operation_named_by_a_dot_is_replayed(server, project):
+    server.send(operation(".", asked="Only a dot"), project=project)
+    assert "Only a dot" in server.cli("replay", ".", "--candidate", "v2", "--project", project).stdout
