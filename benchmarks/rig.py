@@ -1,5 +1,6 @@
 """`antumbra up` on a Redis of its own, and the measurements that several benchmarks take of it."""
 
+import os
 import signal
 import tempfile
 import time
@@ -51,23 +52,26 @@ def wait_for_scored_runs(server, before, runs, scores):
 def events_per_second(server, redis, operations, candidates=0):
     """The server is held while the stream fills, so that, as for the bare loop, producing is not timed."""
     before, batch = stored(server), time.monotonic_ns()
-    server.process.send_signal(signal.SIGSTOP)
+    processes = family(server.process.pid)
+    for pid in processes:
+        os.kill(pid, signal.SIGSTOP)
     try:
         append(redis, AUDIT, (f"{batch}-{number}" for number in range(operations)))
     finally:
-        server.process.send_signal(signal.SIGCONT)
+        for pid in processes:
+            os.kill(pid, signal.SIGCONT)
     began = time.perf_counter()
     scores = DEFAULT_SCORERS + candidates * (DEFAULT_SCORERS + 1)
     wait_for_scored_runs(server, before, operations * (1 + candidates), operations * scores)
     return operations * load.PARTS / (time.perf_counter() - began)
 
 
+def family(pid):
+    """A process and all its descendants. Linux only."""
+    children = (task / "children" for task in Path(f"/proc/{pid}/task").iterdir())
+    return [pid, *(p for file in children for child in file.read_text().split() for p in family(int(child)))]
+
+
 def resident_megabytes(pid):
-    """Of a process and all its descendants. Linux only."""
-    children = [
-        int(c)
-        for task in Path(f"/proc/{pid}/task").iterdir()
-        for c in (task / "children").read_text().split()
-    ]
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * 4096 / 1e6 + sum(map(resident_megabytes, children))
+    pages = sum(int(Path(f"/proc/{member}/statm").read_text().split()[1]) for member in family(pid))
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6

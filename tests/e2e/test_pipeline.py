@@ -130,7 +130,7 @@ def test_a_conversation_is_replayed_turn_by_turn_with_its_history(server, projec
     )
     assert [simulation["operation_id"] for simulation in replayed["simulations"]] == ["first", "second"]
     sources = f"SELECT source FROM tool_calls WHERE project = '{project}' AND operation_id = 'second'"
-    assert server.sql(sources) == [["history"], ["history"]]
+    assert server.sql(f"{sources} AND candidate = 'same'") == [["history"], ["history"]]
 
 
 def test_from_step_keeps_productions_first_calls(server, project):

@@ -8,10 +8,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from antumbra.errors import InvalidInput
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import complain, console, count, print_json, say
+from antumbra_services.cli.output import complain, console, print_json, say
 from antumbra_services.cli.status import print_replayability
 
 if TYPE_CHECKING:

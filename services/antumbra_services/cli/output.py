@@ -78,9 +78,5 @@ def one_line(value: Json, limit: int = 160) -> str:
     return shorten(" ".join(as_text(value).split()), limit)
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def figure(value: float | None, form: str = ".2f") -> str:
     return "–" if value is None else format(value, form)

@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import Piece, complain, count, one_line, print_json, print_table, say
+from antumbra_services.cli.output import Piece, complain, one_line, print_json, print_table, say
 
 
 def query(

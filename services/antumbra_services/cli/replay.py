@@ -9,11 +9,12 @@ import typer
 from antumbra.chat import last_user_text
 from antumbra.errors import AntumbraError
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra.values import Json
 from antumbra_services.cli.client import Client, segment
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import count, heading, one_line, print_json, print_table, say, styled
+from antumbra_services.cli.output import heading, one_line, print_json, print_table, say, styled
 
 
 def replay(

@@ -8,14 +8,13 @@ import typer
 
 from antumbra.durations import parse_duration
 from antumbra.model import DEFAULT_PROJECT
-from antumbra.phrasing import beside_control, percent
+from antumbra.phrasing import beside_control, count, percent
 from antumbra.values import Json
 from antumbra_services.cli.client import segment
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, CandidateName, Project
 from antumbra_services.cli.output import (
     Piece,
-    count,
     figure,
     heading,
     one_line,

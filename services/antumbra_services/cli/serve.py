@@ -25,7 +25,7 @@ Redis = Annotated[
 ]
 Timeout = Annotated[float, typer.Option(min=1, help="The time limit of a scoring pass or a query.")]
 Quota = Annotated[
-    int | None, typer.Option(min=0, help="Runs and scores that a project may write in a minute.")
+    int | None, typer.Option(min=0, help="Runs, and scores by the API, that a project may write a minute.")
 ]
 PublicUrl = Annotated[
     str | None,
@@ -106,9 +106,7 @@ def _settings(
 
 
 def _serve(settings: "Settings", roles: Sequence[str], log_level: str) -> None:
-    from antumbra_services.common.logs import configure_logging
-    from antumbra_services.host.connecting import passwords_in
-    from antumbra_services.host.hosting import run
+    from antumbra_services.host.hosting import configure_logs, run
 
     def announce(context: "Context") -> None:
         subject = "Antumbra" if len(roles) > 1 else f"The {roles[0]} worker"
@@ -116,6 +114,5 @@ def _serve(settings: "Settings", roles: Sequence[str], log_level: str) -> None:
         if settings.redis_url is None:
             say(f"Events go to {context.url}/v1/events, or by XADD to {context.bus.url}")
 
-    keys = [key.secret for key in settings.config.keys.values()]
-    configure_logging(log_level, [*keys, *passwords_in(settings.redis_url or "")])
+    configure_logs(settings, log_level)
     run(settings, roles, announce)

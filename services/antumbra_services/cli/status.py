@@ -1,11 +1,12 @@
 """`antumbra status`."""
 
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import count, heading, print_json, print_table, say
+from antumbra_services.cli.output import heading, print_json, print_table, say
 
 
 def status(project: Project = DEFAULT_PROJECT, as_json: AsJson = False) -> None:

@@ -18,10 +18,12 @@ from antumbra.streams.bus import Bus, outlast
 from antumbra.telemetry import tracing_from_environment
 from antumbra_services.common import login, metrics
 from antumbra_services.common.context import Context, Service, Settings
+from antumbra_services.common.logs import configure_logging
 from antumbra_services.common.web import build_app
-from antumbra_services.host.connecting import connect, greet
+from antumbra_services.host.connecting import connect, greet, passwords_in
 from antumbra_services.host.embedded_redis import embedded_redis
 from antumbra_services.host.listening import bind, listening, url_of
+from antumbra_services.host.second_ingest import second_ingest_on_demand
 
 # Downstream first, so that each stops after those that feed it.
 ROLES = ("sink", "scorer", "replay", "shadow", "ingest")
@@ -56,9 +58,16 @@ async def hosted(settings: Settings, roles: Sequence[str]) -> AsyncIterator[Cont
         for role in roles:
             worker = import_module(f"antumbra_services.{role}.worker")
             services.append(await stack.enter_async_context(worker.serve(context)))
+        if roles == ROLES and (os.cpu_count() or 1) > 1:
+            await stack.enter_async_context(second_ingest_on_demand(context))
         await port.enter_async_context(listening(build_app(context, services), listener))
         log.info("started", roles=list(roles), url=url)
         yield context
+
+
+def configure_logs(settings: Settings, level: str) -> None:
+    keys = [key.secret for key in settings.config.keys.values()]
+    configure_logging(level, [*keys, *passwords_in(settings.redis_url or "")])
 
 
 def run(settings: Settings, roles: Sequence[str], on_ready: Callable[[Context], None]) -> None:

@@ -92,12 +92,14 @@ return 1
 """
 )
 
+# What is handed out is put off by one lease, so that replicas share the work and none is lost with one.
 _DUE = (
     _NOW
     + """
 local due = {}
 for _, key in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, ARGV[1])) do
   if redis.call('HEXISTS', key, '_changes') == 1 then
+    redis.call('ZADD', KEYS[1], now + ARGV[2], key)
     due[#due + 1] = {key, redis.call('HGETALL', key)}
   else
     redis.call('ZREM', KEYS[1], key)
@@ -170,7 +172,8 @@ class Staging:
 
     async def due(self, limit: int) -> list[Staged]:
         return [
-            _staged(key.decode(), flat) for key, flat in await self._bus.script(_DUE, [DEADLINES], [limit])
+            _staged(key.decode(), flat)
+            for key, flat in await self._bus.script(_DUE, [DEADLINES], [limit, self._bus.lease_seconds])
         ]
 
     async def seal(

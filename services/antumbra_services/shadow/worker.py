@@ -3,14 +3,16 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from uuid import UUID
 
 from antumbra.model import Run, Simulation
 from antumbra.sampling import is_sampled
 from antumbra.streams import names
+from antumbra.streams.consumer import Consumer
 from antumbra.streams.conversations import remember_turn
+from antumbra.streams.dead_letters import Entry
 from antumbra.streams.deleted import is_deleted
 from antumbra.streams.memory import SHED_NEW_WORK, SHED_QUEUED_WORK, memory_of
 from antumbra.streams.messages import Job, Omission, ProductionRun, Unshadowed
@@ -20,17 +22,17 @@ from antumbra_services.common.context import Context, Service
 from antumbra_services.common.jobs import JobRunner
 
 _SHED = "shed: Redis near its memory limit"
-# Well under the size of the connection pool, which the other workers of a process share.
-_CONVERSATIONS_AT_ONCE = 16
 
 
 @asynccontextmanager
 async def serve(context: Context) -> AsyncIterator[Service]:
     shadow = Shadow(context)
-    async with (
-        shadow.runner.serving(["shadow"], shadow.run) as service,
-        context.consumer(names.PRODUCTION_RUNS, "shadow", ProductionRun, shadow.dispatch),
-    ):
+    runs: AbstractAsyncContextManager[object]
+    if any(candidate.shadow for candidate in context.config.candidates.values()):
+        runs = context.consumer(names.PRODUCTION_RUNS, "shadow", ProductionRun, shadow.dispatch)
+    else:  # The group must still move on, or the stream could not be trimmed.
+        runs = Consumer(context.bus, context.redactor, names.PRODUCTION_RUNS, "shadow", _unread, _pass_over)
+    async with shadow.runner.serving(["shadow"], shadow.run) as service, runs:
         yield service
 
 
@@ -40,13 +42,10 @@ class Shadow:
         self.runner = JobRunner(context, "shadow")
         self._bus = context.bus
         self._memory = memory_of(context.bus)
-        self._queueing = asyncio.Semaphore(_CONVERSATIONS_AT_ONCE)
         self._shares = {name: candidate.shadow for name, candidate in candidates.items() if candidate.shadow}
         self._brakes = {name: Brakes(context.bus, name, candidate) for name, candidate in candidates.items()}
 
     async def dispatch(self, messages: list[ProductionRun]) -> None:
-        if not self._shares:
-            return
         shed = _SHED if await self._memory.is_past(SHED_NEW_WORK) else None
         omissions = []
         conversations: defaultdict[object, list[tuple[Run, list[str]]]] = defaultdict(list)
@@ -71,13 +70,12 @@ class Shadow:
 
     async def _queue(self, turns: list[tuple[Run, list[str]]]) -> None:
         """One after another, since each turn is the history of the next."""
-        async with self._queueing:
-            for run, candidates in sorted(turns, key=lambda turn: turn[0].started_at):
-                earlier = await remember_turn(self._bus, run)
-                for name in candidates:
-                    job = Job(simulation=_simulation(run, name), recording=run, earlier=earlier)
-                    once = f"job:{job.simulation.simulation_execution_id}"
-                    await self._bus.publish_once(names.jobs("shadow", name), job, once)
+        for run, candidates in sorted(turns, key=lambda turn: turn[0].started_at):
+            earlier = await remember_turn(self._bus, run)
+            for name in candidates:
+                job = Job(simulation=_simulation(run, name), recording=run, earlier=earlier)
+                once = f"job:{job.simulation.simulation_execution_id}"
+                await self._bus.publish_once(names.jobs("shadow", name), job, once)
 
     async def run(self, job: Job) -> None:
         """Brakes apply here and not at dispatch, so they also stop what is already queued."""
@@ -91,6 +89,14 @@ class Shadow:
             await self._bus.publish(names.UNSHADOWED, Unshadowed(omissions=[omission]))
         elif (cost := (await self.runner.run(job)).cost) is not None:
             await brakes.spend(cost)
+
+
+def _unread(_entry: Entry) -> None:
+    return None
+
+
+async def _pass_over(_entries: list[None]) -> None:
+    return None
 
 
 def _reason_to_omit(message: ProductionRun, share: float) -> str | None:

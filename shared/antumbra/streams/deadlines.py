@@ -15,7 +15,10 @@ _HURRY = """
 local waiting = 0
 for i = 2, #KEYS do
   if redis.call('ZSCORE', KEYS[1], KEYS[i]) then
-    if redis.call('HSETNX', KEYS[i], '_final', 1) == 1 then redis.call('ZADD', KEYS[1], 0, KEYS[i]) end
+    if redis.call('EXISTS', KEYS[i]) == 1 and redis.call('HSETNX', KEYS[i], '_final', 1) == 1 then
+      redis.call('HINCRBY', KEYS[i], '_changes', 1)
+      redis.call('ZADD', KEYS[1], 0, KEYS[i])
+    end
     waiting = waiting + 1
   end
 end

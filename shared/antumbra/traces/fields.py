@@ -34,7 +34,8 @@ def text(source: Json, *names: str) -> str | None:
 
 def amount(source: Json, *names: str) -> float | None:
     """A finite figure of zero or more, which may have been written as text."""
-    value = first(source, *names)
+    if (value := first(source, *names)) is None:
+        return None
     if isinstance(value, str) and value.startswith("{"):
         # Langfuse keeps some integers in their OTLP wrapping.
         value = first(parse_if_json(value), "intValue", "doubleValue")

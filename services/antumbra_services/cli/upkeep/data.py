@@ -8,9 +8,10 @@ import typer
 
 from antumbra.errors import InvalidInput
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra_services.cli.client import Client, segment
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import complain, count, print_json, say
+from antumbra_services.cli.output import complain, print_json, say
 from antumbra_services.cli.serve import DEFAULT_DATA, Data
 from antumbra_services.cli.upkeep.downloading import STDOUT, Downloader, download
 

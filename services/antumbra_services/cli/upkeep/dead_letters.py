@@ -6,9 +6,10 @@ import typer
 
 from antumbra.errors import InvalidInput
 from antumbra.model import DEFAULT_PROJECT
+from antumbra.phrasing import count
 from antumbra_services.cli.client import Client, segment
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import complain, count, one_line, print_json, print_table, say
+from antumbra_services.cli.output import complain, one_line, print_json, print_table, say
 
 _PATH = "/v1/api/dead-letters"
 

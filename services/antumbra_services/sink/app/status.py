@@ -5,7 +5,6 @@ from importlib.metadata import version
 
 from msgspec import Struct
 
-from antumbra.config import Config
 from antumbra.model import total
 from antumbra.streams import names
 from antumbra.streams.deadlines import DEADLINES
@@ -64,11 +63,6 @@ class Status(Struct):
     candidates: list[CandidateStatus]
 
 
-def all_streams(config: Config) -> list[str]:
-    queues = [names.jobs(mode, name) for name in config.candidates for mode in ("shadow", "replay", "sweep")]
-    return [*names.GROUPS, *queues]
-
-
 async def status(sink: Sink, project: str) -> Status:
     def stored(session: Session) -> tuple[list[str], RunCounts, int, int]:
         return (
@@ -79,7 +73,7 @@ async def status(sink: Sink, project: str) -> Status:
         )
 
     projects, production, simulations, scores = await sink.db.read(stored)
-    streams = [row for stream in all_streams(sink.config) for row in await backlog(sink.bus, stream)]
+    streams = [row for stream in sink.context.streams for row in await backlog(sink.bus, stream)]
     return Status(
         version("antumbra"),
         datetime.now(UTC),

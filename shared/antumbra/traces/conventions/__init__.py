@@ -30,9 +30,12 @@ CONTENT_EVENTS = (*genai.MARKS, *cloudwatch.MARKS)
 
 def read(span: RawSpan) -> Reading:
     followed = set[int]().union(*map(_marked_by, span.attributes), *(_marked_by(e.name) for e in span.events))
-    reading = Reading(conversation_id=text(span.attributes, "gen_ai.conversation.id", "session.id"))
-    for place in sorted(followed):
-        reading.fill(_CONVENTIONS[place].read(span))
+    readings: list[Reading] = [_CONVENTIONS[place].read(span) for place in sorted(followed)]
+    reading, *others = readings or [Reading()]
+    for other in others:
+        reading.fill(other)
+    named = text(span.attributes, "gen_ai.conversation.id", "session.id")
+    reading.conversation_id = named or reading.conversation_id
     if reading.kind is None and reading.model and (reading.usage or reading.messages):
         reading.kind = LLM_CALL
     if reading.kind != TOOL_CALL:

@@ -1,0 +1,82 @@
+"""A second ingest process, which `antumbra up` runs only while ingest is far behind.
+
+One Python process uses one core, and ingest is half of all the work. Starting it on demand keeps
+the idle memory of one process.
+"""
+
+import asyncio
+import os
+import pickle
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import structlog
+
+from antumbra.streams.deadlines import DEADLINES
+from antumbra.streams.groups import backlog
+from antumbra.streams.names import AUDIT
+from antumbra.streams.periodic import every
+from antumbra_services.common.context import Context
+
+EVENTS_BEHIND = 20_000
+_UNSEALED_BEHIND = 500
+_LINGER_SECONDS = 60
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def second_ingest_on_demand(context: Context) -> AsyncIterator[None]:
+    second = _SecondIngest(context)
+    try:
+        async with every(0.5, second.adjust):
+            yield
+    finally:
+        await second.stop()
+
+
+class _SecondIngest:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._process: asyncio.subprocess.Process | None = None
+        self._needed_until = 0.0
+
+    async def adjust(self) -> None:
+        if await self._is_behind():
+            self._needed_until = time.monotonic() + _LINGER_SECONDS
+            if self._process is None:
+                await self._start()
+        elif time.monotonic() > self._needed_until:
+            await self.stop()
+
+    async def stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None and process.stdin is not None:
+            process.stdin.close()
+            await process.wait()
+
+    async def _is_behind(self) -> bool:
+        bus = self._context.bus
+        soon = time.time() + self._context.config.ingest.trace_quiet_seconds
+        if await bus.redis.zcount(DEADLINES, "-inf", soon) > _UNSEALED_BEHIND:
+            return True
+        if await bus.redis.xlen(AUDIT) <= EVENTS_BEHIND:
+            return False
+        return any(
+            (row.lag or 0) > EVENTS_BEHIND for row in await backlog(bus, AUDIT) if row.group == "ingest"
+        )
+
+    async def _start(self) -> None:
+        log.info("ingest is behind; starting a second ingest process")
+        settings = replace(self._context.settings, host="127.0.0.1", port=0, redis_url=self._context.bus.url)
+        self._process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "antumbra_services.host.second_ingest_main"),
+            stdin=asyncio.subprocess.PIPE,
+            env=os.environ | {"ANTUMBRA_REDACTION_KEY": self._context.redaction_key.decode()},
+            start_new_session=True,
+        )
+        if self._process.stdin is not None:
+            self._process.stdin.write(pickle.dumps(settings))
