@@ -7,13 +7,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from antumbra.errors import AntumbraError, Conflict
+from antumbra_services.host.stand_in import in_memory_redis
 
 _LONGEST_SOCKET_PATH = 100
 # Intake pushes back as Redis nears its limit. Without one, a backlog would take the machine's memory.
@@ -46,20 +46,6 @@ async def embedded_redis(data: Path) -> AsyncIterator[str]:
             yield f"unix://{quote(str(socket))}"
         finally:
             await asyncio.to_thread(server.communicate)
-
-
-@contextmanager
-def in_memory_redis() -> Iterator[str]:
-    from fakeredis import TcpFakeServer
-
-    server = TcpFakeServer(("127.0.0.1", 0))
-    server.daemon_threads = True
-    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    try:
-        yield f"redis://127.0.0.1:{server.server_address[1]}"
-    finally:
-        server.shutdown()
-        server.server_close()
 
 
 async def _start(program: str, folder: Path, socket: Path) -> subprocess.Popen[bytes]:

@@ -12,7 +12,7 @@ from antumbra.streams.dead_letters import DeadLetter
 from antumbra.streams.groups import backlog, ensure_groups, trim
 from antumbra.streams.messages import Unshadowed, decode
 from antumbra.streams.names import AUDIT, DEAD_LETTERS, PRODUCTION_RUNS
-from antumbra_services.host.embedded_redis import in_memory_redis
+from antumbra_services.host.stand_in import in_memory_redis
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 
