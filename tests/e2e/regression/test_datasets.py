@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.e2e.regression.loop import RIGHT_REFUND, Project, refund
+from tests.support.events import operation
 
 
 def test_a_captured_run_is_one_case_whose_answer_and_writes_are_not_the_reference(project):
@@ -133,3 +134,48 @@ def test_the_command_creates_edits_and_deletes(project):
     assert project.cli("dataset", "delete", "a/b?").returncode == 2
     assert project.cli("dataset", "delete", "a/b?", "x #1").returncode == 0
     assert project.get(path)["cases"] == 0
+
+
+def test_clearing_one_of_productions_expectations_does_not_pin_the_other(project):
+    project.send(refund("good"))
+    path = project.dataset()
+    project.post(f"{path}/capture", {"trace_ids": ["good"], "use_output_as_expected": True})
+    assert not project.request("PATCH", f"{path}/items/good", {"expected": None}).json()["pinned"]
+
+
+def test_an_imported_capture_is_still_pinned_by_a_written_expectation(project, loop_server):
+    project.send(refund("good"))
+    project.post(f"{project.dataset()}/capture", {"trace_ids": ["good"], "use_output_as_expected": True})
+    elsewhere = Project(loop_server)
+    path = elsewhere.dataset(project.get("/datasets/cases/items/good"))
+    assert not elsewhere.cases()[0]["pinned"]
+    assert elsewhere.request("PATCH", f"{path}/items/good", {"expected": "Refunded 80."}).json()["pinned"]
+
+
+def test_an_expected_write_whose_arguments_go_by_another_name_is_refused(project):
+    path = f"{project.dataset()}/items"
+    misnamed = {"input": "x", "expected_writes": [{"name": "refund", "kwargs": {"id": "A1"}}]}
+    assert "`kwargs` but no `arguments`" in project.refused(path, misnamed)
+    writes = [{"name": "close"}, RIGHT_REFUND[0] | {"result": "ok"}]
+    saved = project.post(path, {"input": "x", "expected_writes": writes})["expected_writes"]
+    assert saved == [{"name": "close", "arguments": {}}, *RIGHT_REFUND]
+
+
+def test_an_export_cannot_bring_a_deleted_operation_back(project):
+    project.send(refund("incident"))
+    path = project.dataset()
+    project.post(f"{path}/capture", {"trace_ids": ["incident"]})
+    exported = project.get(f"{path}/items/incident")
+    project.request("DELETE", "/traces/incident")
+    assert "case incident: its operation was deleted" in project.refused(f"{path}/items", exported)
+
+
+def test_a_needle_is_redacted_as_the_answer_is(project):
+    secret = "ghp_" + "a1B2c3D4e5F6" * 3
+    project.send(operation("leak", answer=f"Use {secret}"))
+    check = {"scorers": ["contains"], "config": {"needle": secret}}
+    scored = project.post("/score", check)
+    case = project.post(f"{project.dataset()}/items", {"input": "Hi"} | check)
+    sweep = project.sweep("fixed", **check)
+    assert [score["value"] for score in scored["scores"]] == [1]
+    assert secret not in json.dumps([scored, case, sweep])

@@ -109,3 +109,23 @@ def test_the_rewards_of_tau1_give_the_published_pass_k_and_no_trial_differs(proj
     trials = [experiment(project, str(n), [s for s in scores if s["repeat"] == n]) for n in range(4)]
     verdicts = {compare(project, a, b)["verdict"] for a, b in itertools.permutations(trials, 2)}
     assert verdicts == {"no_clear_change"}
+
+
+def test_posted_scores_that_leave_out_a_pinned_case_do_not_pass(project):
+    project.dataset({"id": "39", "input": "Hi", "expected": "Hello"})
+    experiment(project, "a", [1] * 40, "exact_match")
+    experiment(project, "b", [1] * 39, "exact_match")
+    decision = project.get("/gate", baseline="a", candidate="b")
+    assert (decision["exit_code"], "pinned case 39" in decision["reasons"][0]) == (3, True)
+
+
+def test_runs_that_the_judge_skipped_on_one_side_alone_lower_coverage(project, judge):
+    for name, answers in (("old", ["Yes", "Yes"]), ("new", ["Yes", ""])):
+        project.send(*(operation(f"{name}{n}", asked=f"Q{n}", answer=a) for n, a in enumerate(answers)))
+        project.post("/experiments", {"name": name})
+        for n in range(2):
+            project.post(
+                "/score", {"trace_ids": [f"{name}{n}"], "scorers": ["polite"], "experiment_id": name}
+            )
+    (row,) = compare(project, "old", "new")["scorers"]
+    assert (row["coverage"], row["baseline_n"], row["candidate_n"]) == (0.5, 1, 1)

@@ -192,3 +192,19 @@ def test_the_command_can_leave_a_sweep_running_and_come_back_to_it(project, tmp_
     assert (sweep["status"], sweep["done"], sweep["total"]) == ("running", 0, 1)
     (tmp_path / "go").touch()
     assert project.cli("sweep", "--follow", sweep["id"], "--gate").returncode == 1
+
+
+def test_a_candidate_that_is_its_own_baseline_counts_each_case_once(project):
+    project.dataset({"input": "Hi"})
+    sweep = project.sweep("fixed", baseline="fixed", config=None)
+    assert (sweep["total"], sum(sweep["outcomes"].values())) == (2, 1)
+
+
+def test_a_sweep_ends_when_the_results_of_a_case_cannot_be_stored(project):
+    project.send(refund("incident"))
+    project.post(f"{project.dataset(name='first')}/capture", {"trace_ids": ["incident"]})
+    # Without a source, this copy outlasts the deletion.
+    project.dataset(project.get("/datasets/first/items/incident") | {"source_trace_id": None})
+    project.request("DELETE", "/traces/incident")
+    sweep = project.sweep("fixed")
+    assert (sweep["status"], "case incident" in sweep["reason"]) == ("failed", True)

@@ -27,7 +27,7 @@ from antumbra_services.sink.app.regression.editing import (
     redacted_call,
     redacted_run,
 )
-from antumbra_services.sink.app.regression.recordings import earlier_calls, find_runs
+from antumbra_services.sink.app.regression.recordings import deleted_traces, earlier_calls, find_runs
 from antumbra_services.sink.app.sink import Sink
 from antumbra_services.sink.store.database import Session
 
@@ -44,12 +44,15 @@ async def add_cases(sink: Sink, project: str, dataset: str, drafts: Sequence[New
         by_id = load_cases(session, dataset_id, "id", [str(d.id) for d in drafts if d.id is not None])
         sources = [d.source_trace_id for d in drafts if d.id is None and d.source_trace_id]
         by_source = load_cases(session, dataset_id, "source_trace_id", sources)
+        deleted = deleted_traces(session, project, [d.recording.trace_id for d in drafts if d.recording])
         cases = []
         for number, draft in enumerate(drafts, 1):
             known = (
                 by_source.get(draft.source_trace_id or "") if draft.id is None else by_id.get(str(draft.id))
             )
             try:
+                if draft.recording and draft.recording.trace_id in deleted:
+                    raise InvalidInput("its operation was deleted from this project; leave the case out")
                 cases.append(_drafted(sink, session, project, draft, known))
             except InvalidInput as error:
                 raise InvalidInput(f"case {draft.id or number}: {error}") from None
@@ -137,4 +140,7 @@ def _drafted(sink: Sink, session: Session, project: str, draft: NewCase, known: 
         raise InvalidInput("a case needs an `input`, or the `source_trace_id` of a stored run")
     if draft.input is None and case.recording is not None:  # A trace may lack its input.
         draft = replace(draft, input=UNSET)
-    return edited(sink, Stored(case, bool(known and known.pin_chosen)), draft)
+    chosen = bool(known and known.pin_chosen)
+    stored = edited(sink, Stored(case, chosen), draft)
+    # An export says `pinned: false` of production's own output too, where nobody chose it.
+    return replace(stored, pin_chosen=chosen) if draft.recording and draft.pinned is False else stored

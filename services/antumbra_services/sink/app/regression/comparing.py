@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from antumbra.errors import Conflict
 from antumbra.gate import DEFAULT_MIN_COVERAGE, Decision, Rule, decide
 from antumbra.statistics import Comparison, compare
@@ -61,8 +63,13 @@ def _compare(before: Side, after: Side) -> Comparison:
         # A case that was deleted since is not one that the candidate failed to run.
         current = {case["case_id"] for case in after.cases}
         baseline = [one for one in baseline if one.case_id in current]
-    return compare(baseline, after.observations)
+    return compare(baseline, after.observations_against(baseline))
 
 
 def _decide(before: Side, after: Side, rule: Rule, min_coverage: float) -> Decision:
+    if after.sweep is None and any(one.case_id for one in after.scores):
+        # Posted scores name no dataset, so only the baseline shows that a pinned case was left out.
+        faced = {case["case_id"] for case in after.cases}
+        left_out = [case for case in before.cases if case["pinned"] and case["case_id"] not in faced]
+        after = replace(after, cases=after.cases + left_out)
     return decide(_compare(before, after), after.case_results, rule=rule, min_coverage=min_coverage)

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from antumbra.errors import InvalidInput
 from antumbra.model import Call, Run, Span, ToolCall
+from antumbra.model.case import Case
 from antumbra.redaction import Redactor
 from antumbra.scorers import SAME_WRITES
 from antumbra.values import Json, is_too_deep, too_deep
@@ -15,6 +16,7 @@ from antumbra_services.sink.app.regression.case_rows import Stored
 from antumbra_services.sink.app.sink import Sink
 
 _EXPECTATIONS = ("expected", "expected_writes", "scorers")
+_BLANK = Case(id="", input=None)
 
 
 class CaseEdit(Struct, kw_only=True):
@@ -22,7 +24,8 @@ class CaseEdit(Struct, kw_only=True):
 
     input: Json = UNSET
     expected: Json = UNSET
-    expected_writes: list[Call] | UnsetType | None = UNSET
+    # Each is {name, arguments}.
+    expected_writes: list[dict[str, Json]] | UnsetType | None = UNSET
     scorers: list[str] | UnsetType | None = UNSET
     config: dict[str, Json] | UnsetType | None = UNSET
     pinned: bool | None = None
@@ -41,11 +44,13 @@ def edited(sink: Sink, stored: Stored, edit: CaseEdit) -> Stored:
     """Writing an expectation pins the case, unless somebody chose otherwise."""
     changes = _changes(sink, edit)
     case = replace(stored.case, **changes)
-    rewritten = any(getattr(case, name) != getattr(stored.case, name) for name in _EXPECTATIONS)
+    rewritten = [name for name in _EXPECTATIONS if getattr(case, name) != getattr(stored.case, name)]
     if edit.pinned is not None:
         return Stored(replace(case, pinned=edit.pinned), edit.pinned != bool(case.checks))
     if rewritten and not stored.pin_chosen:
-        return Stored(replace(case, pinned=bool(case.checks)))
+        # Clearing one expectation does not vouch for what is left of production's.
+        wrote = any(getattr(case, name) != getattr(_BLANK, name) for name in rewritten)
+        return Stored(replace(case, pinned=bool(case.checks) and (wrote or case.pinned)))
     return Stored(case, stored.pin_chosen)
 
 
@@ -61,6 +66,13 @@ def redacted_run(run: Run, redactor: Redactor) -> Run:
 
 def redacted_call(call: ToolCall, redactor: Redactor) -> ToolCall:
     return replace(call, **_redacted(call, ("arguments", "result", "error"), redactor))
+
+
+def redacted_config(config: dict[str, Json], redactor: Redactor) -> dict[str, Json]:
+    """The settings that are compared with an answer, which is redacted, and are stored with its score."""
+    if is_too_deep(config):
+        raise too_deep()
+    return config | {name: redactor.value(config[name]) for name in config.keys() & {"needle", "expected"}}
 
 
 def _redacted(record: Struct, names: tuple[str, ...], redactor: Redactor) -> dict[str, Json]:
@@ -89,14 +101,19 @@ def _changes(sink: Sink, edit: CaseEdit) -> dict[str, Json]:
     redactor = sink.context.redactor
     for name in given.keys() & {"input", "expected", "metadata"}:
         given[name] = redactor.value(given[name])
+    if "config" in given:
+        given["config"] = redacted_config(given["config"], redactor)
     if writes := given.get("expected_writes"):
         given["expected_writes"] = [_expected_write(sink, call) for call in writes]
     return given
 
 
-def _expected_write(sink: Sink, call: Call) -> Call:
-    if not (name := call.name.strip()):
+def _expected_write(sink: Sink, call: dict[str, Json]) -> Call:
+    if not isinstance(name := call.get("name"), str) or not (name := name.strip()):
         raise InvalidInput("each of `expected_writes` needs the `name` of a tool")
+    # Taken as a call without arguments, it would fail the very candidate that gets it right.
+    if "arguments" not in call and (others := sorted(call.keys() - {"name"})):
+        raise InvalidInput(f"the expected write {name!r} has `{others[0]}` but no `arguments`")
     if sink.config.tools.is_read(name):
         raise InvalidInput(f"`expected_writes` names {name!r}, which [tools] lists as a read")
-    return Call(name, sink.context.redactor.value(call.arguments or {}))
+    return Call(name, sink.context.redactor.value(call.get("arguments") or {}))

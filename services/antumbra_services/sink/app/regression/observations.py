@@ -48,7 +48,15 @@ class Side(Struct, frozen=True):
     @property
     def observations(self) -> list[Observation]:
         """A scorer that does not apply to a case is no gap in the coverage."""
-        return [one for one in self.scores if one.value is not None or not does_not_apply(one.reason)]
+        return [one for one in self.scores if _applies(one)]
+
+    def observations_against(self, baseline: list[Observation]) -> list[Observation]:
+        """It is a gap after all where the baseline has a score, and this side has one for other cases."""
+        used = {one.scorer_id for one in self.scores if one.value is not None}
+        if not (skips := [one for one in self.scores if one.scorer_id in used and not _applies(one)]):
+            return self.observations
+        measured = {link for one in baseline if one.value is not None for link in _links(one)}
+        return self.observations + [one for one in skips if not measured.isdisjoint(_links(one))]
 
     @property
     def case_results(self) -> list[CaseResult]:
@@ -91,6 +99,16 @@ def production_side(session: Session, project: str, candidate: Side) -> Side:
     )
     rows = session.rows(_OF_RUNS.format(where=where), [project, as_json(operations)])
     return Side([Observation(**row) for row in rows])
+
+
+def _applies(one: Observation) -> bool:
+    return one.value is not None or not does_not_apply(one.reason)
+
+
+def _links(one: Observation) -> list[tuple[str, str]]:
+    """What it could be paired by."""
+    names = [one.case_id] if one.case_id else [one.operation_id, one.input_digest]
+    return [(one.scorer_id, name) for name in names if name]
 
 
 def _not_reached(sweep: Sweep, cases: list[Row], rows: list[Row]) -> list[Row]:

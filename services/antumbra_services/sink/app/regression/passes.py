@@ -19,6 +19,7 @@ from antumbra.streams.messages import Plan
 from antumbra.values import Json
 from antumbra_services.common.assessing import Assessor, filed
 from antumbra_services.sink.app.paging import Where
+from antumbra_services.sink.app.regression.editing import redacted_config
 from antumbra_services.sink.app.regression.experiments import get_experiment
 from antumbra_services.sink.app.regression.recordings import find_runs
 from antumbra_services.sink.app.regression.score_keeping import (
@@ -53,7 +54,7 @@ async def score_runs(sink: Sink, project: str, request: PassRequest) -> Scored:
     deadline = monotonic() + sink.context.settings.request_timeout_seconds - _RESERVE_SECONDS
     scoring, judge = sink.config.scoring, sink.config.judge
     named = list(dict.fromkeys(request.scorers or []))
-    config = scoring.config | (request.config or {})
+    config = scoring.config | redacted_config(request.config or {}, sink.context.redactor)
     sink.scorers.check(named, config)
     criteria = [name for name in named if sink.scorers.is_criterion(name)]
     trace_ids = list(dict.fromkeys(request.trace_ids or []))

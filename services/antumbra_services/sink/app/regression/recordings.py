@@ -20,6 +20,13 @@ def find_runs(session: Session, project: str, trace_ids: Sequence[str]) -> dict[
     return {trace_id: run for trace_id, run in found.items() if run is not None}
 
 
+def deleted_traces(session: Session, project: str, trace_ids: Sequence[str]) -> set[str]:
+    """Those that were deleted on request. Nothing about them is stored again."""
+    keys = {run_key(project, trace_id): trace_id for trace_id in trace_ids}
+    found = session.execute(f"SELECT key FROM deletion_records WHERE key IN {among()}", [as_json(list(keys))])
+    return {keys[key.hex] for (key,) in found}
+
+
 def earlier_calls(session: Session, project: str, runs: Sequence[Run]) -> list[list[ToolCall]]:
     """For each run, the tool calls of its conversation's earlier turns."""
     conversations: defaultdict[str | None, list[Run]] = defaultdict(list)

@@ -5,12 +5,13 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from antumbra.errors import AntumbraError
 from antumbra.streams import names
 from antumbra.streams.messages import CandidateRun, JudgeJob, Message, Scorecard
 from antumbra_services.common.assessing import Assessor, not_run
 from antumbra_services.common.jobs import abandoned
 from antumbra_services.sink.app.regression.sweeps import Sweep
-from antumbra_services.sink.app.regression.tasks import Task, simulation_key, unscored
+from antumbra_services.sink.app.regression.tasks import Task, finished, simulation_key, unscored
 from antumbra_services.sink.app.runs import find_run
 from antumbra_services.sink.app.simulations import decode_simulation
 from antumbra_services.sink.app.sink import Sink
@@ -45,6 +46,12 @@ class Sender:
     async def recover(self, lost: list[Task]) -> None:
         if hopeless := [task for task in lost if task.sends >= _MOST_SENDS]:
             await self._sink.db.write(lambda session: self._give_up(session, hopeless))
+            ended = await self._sink.db.read(lambda session: finished(session, self._sweep, hopeless))
+            if refused := [task for task in hopeless if task not in ended]:
+                raise AntumbraError(
+                    f"no result of case {refused[0].plan.case_id} can be stored, since its operation "
+                    "was deleted; delete the case too"
+                )
         again = [task for task in lost if task.sends < _MOST_SENDS]
         await self.send(again, await self._sink.db.read(lambda session: self._results(session, again)))
 

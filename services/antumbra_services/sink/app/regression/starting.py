@@ -13,6 +13,7 @@ from antumbra.gate import DEFAULT_MIN_COVERAGE, Rule
 from antumbra.scorers import SAME_WRITES
 from antumbra.values import Json
 from antumbra_services.sink.app.regression.datasets import clean_name, dataset_row
+from antumbra_services.sink.app.regression.editing import redacted_config
 from antumbra_services.sink.app.regression.experiments import Experiment, add_experiment, find_experiment
 from antumbra_services.sink.app.regression.sweeps import PRODUCTION, Sweep, add_sweep, stored_sweep
 from antumbra_services.sink.app.sink import Sink
@@ -51,7 +52,7 @@ class SweepRequest(Struct, kw_only=True):
     name: str | None = None
     # Default: those of `[scoring]`. A case's expectations are checked in any event.
     scorers: list[str] | None = None
-    config: dict[str, Json] = {}
+    config: dict[str, Json] | None = None
     rule: Rule = "regressed"
     min_coverage: Share = DEFAULT_MIN_COVERAGE
 
@@ -77,7 +78,7 @@ def new_sweep(sink: Sink, project: str, request: SweepRequest) -> Sweep:
         sample=request.sample,
         repeats=request.repeats,
         scorers=[name for name in dict.fromkeys(scorers) if name != SAME_WRITES],
-        config=scoring.config | request.config,
+        config=scoring.config | redacted_config(request.config or {}, sink.context.redactor),
         rule=request.rule,
         min_coverage=request.min_coverage,
         created_at=datetime.now(UTC),

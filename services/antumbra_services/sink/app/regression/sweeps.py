@@ -151,10 +151,13 @@ def end_sweep(
     if sweep.status != "running":
         return sweep
     sweep.status, sweep.reason, sweep.finished_at = status, reason, datetime.now(UTC)
+    # A candidate may be its own baseline, as a control: only the scores tell the two sides apart.
     outcomes = (
-        "SELECT outcome, count(*) FROM simulation_records WHERE sweep_id = ? AND candidate = ? GROUP BY 1"
+        "SELECT outcome, count(*) FROM simulation_records s ANTI JOIN score_records b "
+        "ON b.run_key = s.key AND b.experiment_id = ? WHERE s.sweep_id = ? AND s.candidate = ? GROUP BY 1"
     )
-    sweep.outcomes = dict.fromkeys(OUTCOMES, 0) | dict(session.execute(outcomes, [sweep.id, sweep.candidate]))
+    counts = session.execute(outcomes, [sweep.baseline_experiment_id, sweep.id, sweep.candidate])
+    sweep.outcomes = dict.fromkeys(OUTCOMES, 0) | dict(counts)
     if result is not None:
         sweep.done, sweep.gate, sweep.regressed = sweep.total, result.status, result.status == "failed"
     alarming = sweep.schedule is not None and "failed" in (sweep.gate, status)
