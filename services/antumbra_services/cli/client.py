@@ -15,6 +15,7 @@ from antumbra_services.cli.options import DEFAULT_PORT
 
 _PATIENCE_SECONDS = 90
 _FOLLOW_EVERY_SECONDS = 0.25
+_LOOPBACK = ("all://127.0.0.1", "all://localhost", "all://[::1]")
 
 
 class Unreachable(AntumbraError):
@@ -31,7 +32,10 @@ class Client:
         if not (key.isascii() and key.isprintable()):
             raise InvalidInput("ANTUMBRA_API_KEY holds a character that a header cannot carry")
         self._http = httpx.Client(
-            headers={"Authorization": f"Bearer {key}"} if key else {}, timeout=httpx.Timeout(330, connect=5)
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(330, connect=5),
+            # A proxy from HTTP_PROXY cannot reach this machine's loopback.
+            mounts=dict.fromkeys(_LOOPBACK),
         )
         self._answered = False
 

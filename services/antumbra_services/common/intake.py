@@ -153,7 +153,7 @@ def _read_events(
     body: bytes, project: str, bound: str | None, redactor: Redactor
 ) -> tuple[list[bytes], set[str], list[Rejection]]:
     """Redacting here keeps credentials out of Redis and its append-only file."""
-    events, rejected = [], []
+    events, encoded, rejected = [], [], []
     secrets: dict[str, set[bytes]] = {}
     for index, data in enumerate(split_events(body)):
         try:
@@ -164,11 +164,14 @@ def _read_events(
                 raise InvalidInput(
                     f"this key is for project {bound!r}, and the event names {event.project!r}"
                 )
+            # Placeholders and the project's name add to it, and ingest applies the limit again.
+            if len(clean := encode(event)) > MAX_EVENT_BYTES:
+                raise InvalidInput("the event is too large once redacted: the limit is 8 MiB")
         except InvalidInput as error:
             rejected.append(Rejection(index, redactor.text(str(error))))
             continue
         events.append(event)
-    encoded = [encode(event) for event in events]
+        encoded.append(clean)
     if secrets:
         _hide_echoes(events, encoded, secrets, redactor)
     return encoded, {event.project for event in events}, rejected

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import msgspec
 import structlog
@@ -56,6 +57,7 @@ def build_app(context: Context, services: Sequence[Service]) -> ASGIApp:
             "project": Provide(_project, sync_to_thread=False),
             **{name: Provide(_constant(value), sync_to_thread=False) for name, value in shared.items()},
         },
+        before_request=_keep_slashes,
         exception_handlers={Exception: error_response},
         request_max_body_size=MAX_BODY_BYTES,
         logging_config=None,
@@ -104,6 +106,15 @@ def error_response(_request: AnyRequest, error: Exception) -> Response[dict[str,
     wait = error.retry_after_seconds if isinstance(error, Backpressure) else 1
     headers = {"Retry-After": str(max(1, math.ceil(wait)))} if status in (429, 503) else {}
     return Response({"error": message}, status_code=status, headers=headers)
+
+
+async def _keep_slashes(request: AnyRequest) -> None:
+    """The router merges and strips slashes, even encoded ones, so the id `a//b` would name the run `a/b`."""
+    scope = request.scope
+    if "trace_id" in scope["path_params"] and b"%2f" in scope["raw_path"].lower():
+        before, _, after = scope["path_template"].partition("{trace_id}")
+        if not after and (path := unquote(scope["raw_path"].decode("latin-1"))).startswith(before):
+            scope["path_params"] = {"trace_id": "/" + path.removeprefix(before)}
 
 
 def _cause(detail: dict[str, Any]) -> str:

@@ -16,7 +16,7 @@ from antumbra.streams.names import AUDIT, DEAD_LETTERS
 from antumbra.streams.span_secrets import STAND_IN, stripped_throughout
 from antumbra.streams.subjects import subject_of
 from antumbra.traces.storing import Storing
-from antumbra.values import Json, is_too_deep, parse_json
+from antumbra.values import Json, is_too_deep, parse_if_json, parse_json
 
 # The field of a requeued entry that names the one group which has yet to handle it.
 ONLY_FOR = b"only-for"
@@ -61,18 +61,19 @@ class DeadLetter(Message, frozen=True, kw_only=True):
 async def bury(bus: Bus, redactor: Redactor, stream: str, group: str, entry: Entry, reason: str) -> None:
     if (subject := subject_of(entry.fields)) and await is_deleted(bus, subject.project, subject.trace_id):
         return
-    reason = redactor.text(reason)
+    storing = Storing(redactor)
     kept = {
-        redactor.text(name.decode(errors="replace")): _keep(name, data, redactor, stream)
+        redactor.text(name.decode(errors="replace")): _keep(name, data, redactor, storing, stream)
         for name, data in entry.fields.items()
         if name != ONLY_FOR
     }
+    reason = redactor.echoes(redactor.text(reason), storing.removed)
     letter = DeadLetter(
         stream=stream,
         group=group,
         reason=reason,
         at=datetime.now(UTC),
-        fields={name: text for name, (text, _) in kept.items()},
+        fields={name: redactor.echoes(text, storing.removed) for name, (text, _) in kept.items()},
         intact=all(intact for _, intact in kept.values()),
         name=f"dead:{stream}:{group}:{entry.id.decode()}",
     )
@@ -80,32 +81,32 @@ async def bury(bus: Bus, redactor: Redactor, stream: str, group: str, entry: Ent
         log.warning("dead letter", stream=stream, reason=reason)
 
 
-def _keep(name: bytes, data: bytes, redactor: Redactor, stream: str) -> tuple[str, bool]:
+def _keep(name: bytes, data: bytes, redactor: Redactor, storing: Storing, stream: str) -> tuple[str, bool]:
+    """`storing` gathers the secrets of all fields, since one field may repeat another's."""
     if stream != AUDIT:  # Everything past ingest is redacted already.
         return data.decode(errors="replace"), True
     if is_credential(name.decode(errors="replace"), STAND_IN, in_headers=True):
+        storing.value({"secret": parse_if_json(data.decode(errors="replace"))})
         return redactor.placeholder(data.decode(errors="replace")), True
     if len(data) <= MAX_KEPT_BYTES:
         try:
             value = parse_json(data)
             if not is_too_deep(value):
-                return _redact_parsed(value, redactor, spans=name == b"spans"), True
+                return _redact_parsed(value, redactor, storing, spans=name == b"spans"), True
         except InvalidInput:
             pass
     # Where a value ends is unknown in broken JSON, so everything after a credential's name goes.
     text = data[:_KEPT_OF_UNREADABLE].decode(errors="replace").replace("\0", "")
     for field in _FIELD_NAME.finditer(text):
         if field[1].lower().endswith("headers") or is_credential(field[1], STAND_IN):
-            removed: set[str] = set()
-            redactor.value({"secret": _WORD.findall(text, field.end(), field.end() + _ECHOED)}, removed)
-            text = redactor.echoes(text[: field.end()], removed) + " [cut: a credential may follow]"
+            storing.value({"secret": _WORD.findall(text, field.end(), field.end() + _ECHOED)})
+            text = text[: field.end()] + " [cut: a credential may follow]"
             break
-    text = redactor.text(text)
+    text = redactor.text(text, storing.removed)
     return text, text.encode() == data
 
 
-def _redact_parsed(value: Json, redactor: Redactor, *, spans: bool) -> str:
-    storing = Storing(redactor)
+def _redact_parsed(value: Json, redactor: Redactor, storing: Storing, *, spans: bool) -> str:
     cleaned = storing.value(stripped_throughout(value, storing) if spans else value)
     if isinstance(value, dict) and isinstance(value.get("tools"), list):
         # Read as values, a schema would lose a property called `password`, and be requeued without it.

@@ -1,4 +1,6 @@
 import json
+import socket
+from urllib.parse import quote
 
 import pytest
 
@@ -181,3 +183,36 @@ def test_a_bad_request_names_its_cause(server, body, query, cause):
 def test_an_operation_named_by_a_dot_is_replayed(server, project):
     server.send(operation(".", asked="Only a dot"), project=project)
     assert "Only a dot" in server.cli("replay", ".", "--candidate", "v2", "--project", project).stdout
+
+
+def test_an_event_that_redaction_takes_past_the_limit_is_refused_not_accepted(server, project):
+    event = operation("grows", asked="x" * (8 * 2**20 - 20_000), metadata={"all": [{"jwt": "a"}] * 1000})[0]
+    receipt = server.post("/v1/events", [event], project=project)
+    assert receipt["accepted"] == 0
+    assert "too large once redacted" in receipt["rejected"][0]["reason"]
+
+
+def test_commands_reach_a_local_server_past_a_proxy(server):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        proxy = {
+            "http_proxy": f"http://127.0.0.1:{refusing.getsockname()[1]}",
+            "no_proxy": "",
+            "NO_PROXY": "",
+        }
+        assert server.cli("query", "SELECT 1", env=proxy).returncode == 0
+
+
+def test_an_event_sent_as_separate_fields_keeps_no_echo_of_its_authorization(server, redis):
+    redis.client.xadd(AUDIT, {"input": f"It is {SECRET}", "authorization": json.dumps({"grant": SECRET})})
+    server.settle()
+    assert server.get("/v1/api/dead-letters")["items"][0]["fields"]["input"].startswith("It is [redacted:")
+
+
+def test_ids_that_differ_only_in_slashes_name_their_own_runs(server, project):
+    paths = {name: f"/v1/api/traces/{quote(name, safe='')}" for name in ("a/é", "a//é", "/a/é", "a/é/")}
+    server.send([event for name in paths for event in operation(name)], project=project)
+    assert [server.get(path, project=project)["trace_id"] for path in paths.values()] == list(paths)
+    server.http.delete(paths["a//é"], params={"project": project})
+    left = {run["trace_id"] for run in server.get("/v1/api/traces", project=project)["items"]}
+    assert left == paths.keys() - {"a//é"}
