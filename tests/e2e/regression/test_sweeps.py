@@ -208,3 +208,13 @@ def test_a_sweep_ends_when_the_results_of_a_case_cannot_be_stored(project):
     project.request("DELETE", "/traces/incident")
     sweep = project.sweep("fixed")
     assert (sweep["status"], "case incident" in sweep["reason"]) == ("failed", True)
+
+
+def test_a_row_without_an_id_is_named_by_its_line(project, tmp_path):
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_text("input,expected\nHi,You said: Hi\nBye,Goodbye\n")
+    done = project.cli("sweep", "--dataset", sheet, "--candidate", "fixed", "--gate", "--json")
+    assert (done.returncode, "(sheet.csv, line 3): exact_match failed" in done.stdout) == (1, True)
+    sheet.write_text("input,scorers\nHi,nice\n")
+    done = project.cli("dataset", "import", sheet)
+    assert (done.returncode, "(sheet.csv, line 2): unknown scorer" in done.stderr) == (2, True)

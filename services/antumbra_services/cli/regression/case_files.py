@@ -1,15 +1,17 @@
 """Files of cases: exports, which hold their recordings, and sheets, which people write."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import asdict
 
-from antumbra.errors import InvalidInput
+from antumbra.errors import AntumbraError, InvalidInput
 from antumbra.formats import Document, Problem, SheetRow, documents, read_sheet
 from antumbra.formats.sheet_rows import columns_of, row_of
 from antumbra.values import Json, canonical, digest
@@ -18,14 +20,29 @@ from antumbra_services.cli.client import Client
 _REQUEST_BYTES = 4 * 1024 * 1024
 _REQUEST_CASES = 1000
 _OF_AN_EXPORT = ("source_trace_id", "recording", "earlier")
+_GENERATED_ID = re.compile(r"(?<=\bcase )[0-9a-f]{12}(?:-\d+)?(?=:)")
 
 Draft = dict[str, Json]
 
 
-def read_cases(path: Path, encoding: str | None = None) -> tuple[list[Draft], list[Problem]]:
+@dataclass(frozen=True)
+class CaseFile:
+    drafts: list[Draft]
+    problems: list[Problem]
+    # Where each row stands that had no id: the one that it was given is nowhere in the file.
+    places: dict[str, str]
+
+    def locate(self, message: str) -> str:
+        def placed(match: re.Match[str]) -> str:
+            return f"{match[0]} ({self.places[match[0]]})" if match[0] in self.places else match[0]
+
+        return _GENERATED_ID.sub(placed, message)
+
+
+def read_cases(path: Path, encoding: str | None = None) -> CaseFile:
     """A row without an id gets one from its input, so that it is the same case in every import."""
     drafts: dict[str, Draft] = {}
-    problems = []
+    problems, places = [], {}
     inputs: Counter[str] = Counter()
     for item in (
         _export(path) if encoding is None and _is_export(path) else read_sheet(path, encoding=encoding)
@@ -37,14 +54,22 @@ def read_cases(path: Path, encoding: str | None = None) -> tuple[list[Draft], li
         if draft.get("id") is None:
             inputs[name := _name_of(draft.get("input"))] += 1
             draft["id"] = name if inputs[name] == 1 else f"{name}-{inputs[name]}"
+            places[draft["id"]] = f"{path.name}, {item.where}"
         if drafts.setdefault(str(draft["id"]), draft) is not draft:
             problems.append(Problem(item.where, f"an earlier row has the id {draft['id']!r}"))
     if not drafts and not problems:
         raise InvalidInput(f"{path} has no cases: there is no row under its header")
-    return list(drafts.values()), problems
+    return CaseFile(list(drafts.values()), problems, places)
 
 
-def upload_cases(client: Client, dataset_id: str, drafts: list[Draft]) -> None:
+def upload_cases(client: Client, dataset_id: str, cases: CaseFile) -> None:
+    try:
+        _upload(client, dataset_id, cases.drafts)
+    except AntumbraError as error:
+        raise AntumbraError(cases.locate(str(error))) from None
+
+
+def _upload(client: Client, dataset_id: str, drafts: list[Draft]) -> None:
     batch: list[bytes] = []
     size = 0
     for number, draft in enumerate(drafts, 1):

@@ -185,14 +185,15 @@ def import_(
     if len(arguments) > (1 if name else 2):
         raise InvalidInput("give one dataset name and one file")
     *named, file = sorted(arguments, key=lambda argument: Path(argument).is_file())
-    drafts, problems = read_cases(Path(file), encoding)
+    cases = read_cases(Path(file), encoding)
+    drafts, problems = cases.drafts, cases.problems
     for problem in problems[:_MOST_PROBLEMS]:
         complain(f"{file}, {problem.where}: {problem.reason}")
     if not drafts:
         raise InvalidInput(f"{file} has no case that can be read")
     with Client(project) as client:
         dataset = dataset_named(client, name or next(iter(named), Path(file).stem))
-        upload_cases(client, dataset["id"], drafts)
+        upload_cases(client, dataset["id"], cases)
         dataset = _found(client, dataset["id"])
         if as_json:
             print_json(dataset | {"imported": len(drafts), "rejected": problems})

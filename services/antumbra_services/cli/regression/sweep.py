@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from msgspec.structs import replace
@@ -24,6 +24,9 @@ from antumbra_services.cli.output import complain, console, print_json, say
 from antumbra_services.cli.regression import options
 from antumbra_services.cli.regression.dataset import dataset_named
 from antumbra_services.cli.regression.gate import print_decision, write_reports
+
+if TYPE_CHECKING:
+    from antumbra_services.cli.regression.case_files import CaseFile
 
 _UNDECIDED = 3
 _FILE_ENDINGS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".gz")
@@ -76,10 +79,11 @@ def sweep(
     if not wait and (gate or junit or markdown):
         raise InvalidInput("--gate, --junit and --markdown need the result, so they exclude --no-wait")
     with ExitStack() as stack:
-        embedded = False
+        embedded, cases = False, None
         if candidate and dataset and _is_file(dataset):
+            cases = _whole_file(Path(dataset))
             client, request["dataset"], embedded = stack.enter_context(
-                _with_file(Path(dataset), candidate, config, project)
+                _with_file(Path(dataset).name, cases, candidate, config, project)
             )
         else:
             client = stack.enter_context(Client(project))
@@ -90,6 +94,8 @@ def sweep(
         else:
             state = run_sweep(client, request) if wait or embedded else client.post("/v1/api/sweeps", request)
         if state["result"]:
+            if cases:
+                _locate(state["result"], cases)
             write_reports(state["result"], state["baseline"], state["candidate"], junit, markdown)
         if as_json:
             print_json(state)
@@ -149,23 +155,35 @@ def _is_file(dataset: str) -> bool:
     return dataset.lower().endswith(_FILE_ENDINGS) or os.path.isfile(dataset)  # noqa: PTH113 (any text)
 
 
+def _whole_file(path: Path) -> "CaseFile":
+    from antumbra_services.cli.regression.case_files import read_cases
+
+    cases = read_cases(path)
+    if cases.problems:  # A gate that left a case out could pass the very failure that it is there for.
+        raise InvalidInput("; ".join(f"{path}, {one.where}: {one.reason}" for one in cases.problems[:10]))
+    return cases
+
+
+def _locate(decision: Json, cases: "CaseFile") -> None:
+    decision["reasons"] = list(map(cases.locate, decision["reasons"]))
+    for check in decision["checks"]:
+        check["message"] = cases.locate(check["message"])
+
+
 @contextmanager
 def _with_file(
-    path: Path, candidate: str, config_file: Path | None, project: str
+    name: str, cases: "CaseFile", candidate: str, config_file: Path | None, project: str
 ) -> Iterator[tuple[Client, str, bool]]:
     """A client of a pipeline that has the file's cases, their dataset's id, and whether it is our own."""
-    from antumbra_services.cli.regression.case_files import read_cases, upload_cases
+    from antumbra_services.cli.regression.case_files import upload_cases
 
-    drafts, problems = read_cases(path)
-    if problems:  # A gate that left a case out could pass the very failure that it is there for.
-        raise InvalidInput("; ".join(f"{path}, {one.where}: {one.reason}" for one in problems[:10]))
     with ExitStack() as stack:
         config = _own_config(candidate, config_file, project)
         url = stack.enter_context(embedded_pipeline(config)) if config else None
         client = stack.enter_context(Client(project, url))
         # On a shared server, two branches' versions of one file must not mix.
-        dataset = dataset_named(client, path.name if config else f"{path.name}@{digest(drafts)[:8]}")
-        upload_cases(client, dataset["id"], drafts)
+        dataset = dataset_named(client, name if config else f"{name}@{digest(cases.drafts)[:8]}")
+        upload_cases(client, dataset["id"], cases)
         yield client, dataset["id"], config is not None
 
 
