@@ -1,5 +1,6 @@
 """The `antumbra` command. Each command imports its heavy parts late, so that all of them start quickly."""
 
+import os
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -22,6 +23,8 @@ from antumbra_services.cli import (
 from antumbra_services.cli.output import complain
 
 BAD_USAGE = 2
+# What a shell reports for a program that SIGPIPE ended.
+CLOSED_PIPE = 141
 
 app = typer.Typer(
     name="antumbra",
@@ -65,6 +68,24 @@ def _root(
 
 
 def main() -> None:
+    try:
+        try:
+            _run()
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except (BrokenPipeError, SystemExit) as ending:
+        # Typer and Rich answer a closed pipe with exit code 1, which here means a regression.
+        if not any(isinstance(error, BrokenPipeError) for error in (ending, ending.__context__)):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes once more as it exits.
+        sys.exit(CLOSED_PIPE)
+    except OSError as error:
+        complain(f"the output could not be written: {error}")
+        os._exit(BAD_USAGE)
+
+
+def _run() -> None:
     try:
         app()
     except (AntumbraError, OSError) as error:
