@@ -24,13 +24,16 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 _JSON_START = re.compile(r'\s*(?:(?:#|//).*\s*)*(?:\[\s*)?\{\s*"')
+_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[ \t]*[\w+-]*[ \t]*$", re.MULTILINE)
 
 _Cells = tuple[dict[str, Json], dict[str, str], str]
 
 
 def read_sheet(path: Path | str, *, encoding: str | None = None) -> Iterator[SheetRow | Problem]:
     """Raises `InvalidInput` if the file is no sheet of cases. A faulty row is a `Problem`."""
-    text = _text(Path(path), encoding)
+    text = _unfenced(_text(Path(path), encoding))
+    if not text.strip("[] \t\n"):
+        raise InvalidInput(f"{path} is empty: it has no cases")
     read = _json_rows if _JSON_START.match(text) else _csv_rows
     for item in read(text, str(path)):
         try:
@@ -53,6 +56,17 @@ def _text(path: Path, encoding: str | None) -> str:
     if match is None:
         raise InvalidInput(f"{path}: its text encoding is not clear; save it as UTF-8")
     return io.StringIO(str(match).lstrip("\ufeff").rstrip("\x1a"), newline=None).read()
+
+
+def _unfenced(text: str) -> str:
+    """What stands in a Markdown code block, as a chat assistant writes one. Lines keep their numbers."""
+    if (opening := _FENCE.search(text)) is None:
+        return text
+    before = text[: opening.start()]
+    if _JSON_START.match(before) or _headers(before):
+        return text  # The sheet has begun, so the fence is in one of its cells.
+    closing = [fence.start() for fence in _FENCE.finditer(text, opening.end())]
+    return "\n" * before.count("\n") + text[opening.end() : closing[-1] if closing else None]
 
 
 def _json_rows(text: str, name: str) -> Iterator[_Cells | Problem]:
@@ -83,6 +97,8 @@ def _csv_rows(text: str, name: str) -> Iterator[_Cells | Problem]:
             where, line = f"line {header_line + offset - 1}", header_line + after
             if cells == header:
                 continue
+            if len(cells) == 1 and _FENCE.fullmatch(cells[0]):
+                raise InvalidInput(f"{name}, {where}: a stray Markdown fence; keep one block of cases")
             if len(cells) > len(header):
                 reason = f"the row has {len(cells)} cells and the header {len(header)}"
                 yield Problem(where, f"{reason}: put quotes around text that holds {delimiter!r}")
@@ -95,15 +111,19 @@ def _csv_rows(text: str, name: str) -> Iterator[_Cells | Problem]:
 
 def _find_header(text: str, name: str) -> tuple[str, int, list[str]]:
     """The row, and the delimiter, that give the most known columns. A title above gives fewer."""
+    if not (found := _headers(text)):
+        raise InvalidInput(f"{name} has no header row with an `input` column (or `question`, or `prompt`)")
+    return max(found, key=lambda header: (len(columns_of(header[2])), len(header[2]) > 1, -header[1]))
+
+
+def _headers(text: str) -> list[tuple[str, int, list[str]]]:
     found = []
     for delimiter in _DELIMITERS:
         with suppress(csv.Error):
             for line, _, cells in islice(_rows(text, delimiter, strict=False), _ROWS_ABOVE_HEADER):
-                if "input" in (columns := columns_of(cells)):
-                    found.append(((len(columns), len(cells) > 1, -line), (delimiter, line, cells)))
-    if not found:
-        raise InvalidInput(f"{name} has no header row with an `input` column (or `question`, or `prompt`)")
-    return max(found, key=lambda pair: pair[0])[1]
+                if "input" in columns_of(cells):
+                    found.append((delimiter, line, cells))
+    return found
 
 
 def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[int, int, list[str]]]:

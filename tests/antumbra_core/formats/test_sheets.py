@@ -42,8 +42,13 @@ def read(tmp_path):
         LINES.replace("\n", "\r\n\r\n").encode("utf-16"),
         json.dumps(RECORDS, indent=2),
         json.dumps({"items": RECORDS}),
+        f"```csv\n{CSV}```\n",
+        f"```\n{CSV}",
+        f"Here are your cases:\n\n~~~\n{SEMICOLONS}~~~\n\nShall I add more?".replace("\n", "\r\n"),
+        f"```jsonl\n{LINES}\n```",
+        f"Sure!\n```json\n{json.dumps(RECORDS, indent=2)}\n```\nDone.",
     ],
-    ids=range(15),
+    ids=range(20),
 )
 def test_a_sheet_as_people_save_it_reads_like_a_clean_one(read, content):
     assert [(row.input, row.expected, row.metadata) for row in read(content)] == [(*c, {}) for c in CASES]
@@ -87,7 +92,11 @@ def test_a_faulty_row_is_named_and_the_rest_are_read(read, row, reason):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "no header row"),
+        ("", "is empty"),
+        ("\ufeff \n\n", "is empty"),
+        ("[]", "is empty"),
+        ("```csv\n```", "is empty"),
+        ("```\ninput\na\n```\nAnd more:\n```\ninput\nb\n```", "line 4: a stray Markdown fence"),
         ("where is it?,on its way\n", "no header row"),
         ("input,Input\na,b\n", "there twice"),
         ('input,expected\na,b\n"c,d\ne,f\n', "line 3: a quotation mark"),
@@ -109,3 +118,10 @@ def test_another_code_page_can_be_named(read):
 def test_a_very_short_sheet_keeps_its_accents(read, text, encoding, padding):
     [row] = read(f"input\n{text}{padding}".encode(encoding))
     assert row.input == text
+
+
+@pytest.mark.parametrize(("around", "line"), [("{}", 2), ("Cases:\n```csv\n{}```\n", 4)])
+def test_a_code_block_in_a_cell_stays_in_it(read, around, line):
+    asked = "Fix this:\n```python\nprint(1)\n```\nplease"
+    [row] = read(around.format(f'input,expected\n"{asked}",done\n'))
+    assert (row.input, row.expected, row.where) == (asked, "done", f"line {line}")
