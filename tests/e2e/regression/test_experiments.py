@@ -129,3 +129,11 @@ def test_runs_that_the_judge_skipped_on_one_side_alone_lower_coverage(project, j
             )
     (row,) = compare(project, "old", "new")["scorers"]
     assert (row["coverage"], row["baseline_n"], row["candidate_n"]) == (0.5, 1, 1)
+
+
+def test_scores_are_listed_by_the_name_of_their_experiment(project):
+    older = experiment(project, "a", [0, 0])
+    experiment(project, "a", [1])
+    assert [score["value"] for score in project.get("/scores", experiment_id="a")["items"]] == [1]
+    assert project.get("/scores", experiment_id=older)["total"] == 2
+    assert project.request("GET", "/scores", experiment_id="ghost").status_code == 404

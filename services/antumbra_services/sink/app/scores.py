@@ -4,6 +4,7 @@ import msgspec
 
 from antumbra.model import Score, Skipped
 from antumbra_services.sink.app.paging import Page, Paging, Where, page_of
+from antumbra_services.sink.app.regression.experiments import get_experiment
 from antumbra_services.sink.app.sink import Sink
 from antumbra_services.sink.store.database import Row, among, as_json
 from antumbra_services.sink.store.records import run_key
@@ -23,7 +24,9 @@ async def list_scores(
     experiment_id: str | None = None,
     skipped: bool | None = False,
 ) -> Page[Score | Skipped]:
-    """`skipped` chooses skips or scores; None lists both."""
+    """`skipped` chooses skips or scores; None lists both. An experiment goes by its id or name."""
+    if experiment_id is not None:
+        experiment_id = (await get_experiment(sink, project, experiment_id)).id
     where = (
         Where(project)
         .add("(value IS NULL) = ?", skipped)
