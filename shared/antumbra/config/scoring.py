@@ -14,6 +14,8 @@ class ScoringConfig(Section, frozen=True, kw_only=True):
     scorers: list[str] = field(default_factory=lambda: list(DEFAULT_SCORERS))
     config: dict[str, Json] = {}
     custom: dict[str, str] = {}
+    # For one call of a custom scorer.
+    timeout_seconds: Annotated[float, Meta(gt=0, le=300)] = 10.0
 
     def __post_init__(self) -> None:
         for name, target in self.custom.items():

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from antumbra.errors import InvalidInput
 from antumbra.scorers.context import Scorer
+from antumbra.scorers.time_limit import TimeLimited
 from antumbra.values import Json, digest
 
 
-def load_custom(name: str, target: str, folder: Path) -> Scorer:
+def load_custom(name: str, target: str, folder: Path, seconds: float) -> Scorer:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     where = f"[scoring] custom.{name} = {target!r}"
@@ -21,7 +22,7 @@ def load_custom(name: str, target: str, folder: Path) -> Scorer:
     if not _takes_a_context(function):
         raise InvalidInput(f"{where} must be a plain function (not async) of one argument, the context")
     description = (inspect.getdoc(function) or target).partition("\n")[0]
-    return Scorer(name, description, function, version=_version(function, target))
+    return Scorer(name, description, TimeLimited(function, seconds), version=_version(function, target))
 
 
 def _takes_a_context(function: Json) -> bool:

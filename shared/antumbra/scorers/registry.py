@@ -25,7 +25,10 @@ class Scorers:
         names = [*BUILT_IN, SAME_WRITES, *scoring.custom, *self._criteria]
         if taken := next((name for name in names if names.count(name) > 1), None):
             raise InvalidInput(f"two scorers are called {taken!r}: rename the custom scorer or criterion")
-        self._custom = {name: load_custom(name, path, config.folder) for name, path in scoring.custom.items()}
+        self._custom = {
+            name: load_custom(name, path, config.folder, scoring.timeout_seconds)
+            for name, path in scoring.custom.items()
+        }
         self._functions = BUILT_IN | self._custom
         try:
             self.check(scoring.scorers, scoring.config)
@@ -37,9 +40,6 @@ class Scorers:
 
     def is_criterion(self, scorer_id: str) -> bool:
         return scorer_id in self._criteria
-
-    def is_custom(self, scorer_id: str) -> bool:
-        return scorer_id in self._custom
 
     def check(self, ids: Iterable[str], config: Mapping[str, Json]) -> None:
         """Raises `InvalidInput` for an unknown id or a mistyped setting. A missing one is only a skip."""

@@ -125,7 +125,6 @@ def custom(tmp_path, monkeypatch):
             Config(scoring=ScoringConfig(custom={"mine": "team_scorers:mine"}), folder=tmp_path)
         )
         del sys.modules["team_scorers"]
-        assert scorers.is_custom("mine")
         return scorers.score(run(), ["mine"], {"longest": 10, "unread": 1})[0]
 
     return score

@@ -1,7 +1,8 @@
-"""Candidates and a scorer for the tests of the regression loop. Production refunds the list price."""
+"""Candidates and scorers for the tests of the regression loop. Production refunds the list price."""
 
 import asyncio
 import itertools
+import threading
 from pathlib import Path
 
 _tries = itertools.count()
@@ -51,3 +52,7 @@ async def held(task, tools):
 
 def short(context):
     return len(context.answer) < 20
+
+
+def stuck(context):
+    threading.Event().wait()
