@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from antumbra.errors import InvalidInput
 from antumbra.redaction import Redactor, is_credential
+from antumbra.redaction.names import ANY_SECRET
 from antumbra.streams.bus import Bus
 from antumbra.streams.deleted import is_deleted
 from antumbra.streams.messages import Message
 from antumbra.streams.names import AUDIT, DEAD_LETTERS
-from antumbra.streams.span_secrets import STAND_IN, stripped_throughout
+from antumbra.streams.span_secrets import stripped_throughout
 from antumbra.streams.subjects import subject_of
 from antumbra.traces.storing import Storing
 from antumbra.values import Json, is_too_deep, parse_if_json, parse_json
@@ -85,7 +86,7 @@ def _keep(name: bytes, data: bytes, redactor: Redactor, storing: Storing, stream
     """`storing` gathers the secrets of all fields, since one field may repeat another's."""
     if stream != AUDIT:  # Everything past ingest is redacted already.
         return data.decode(errors="replace"), True
-    if is_credential(name.decode(errors="replace"), STAND_IN, in_headers=True):
+    if is_credential(name.decode(errors="replace"), ANY_SECRET, in_headers=True):
         storing.value({"secret": parse_if_json(data.decode(errors="replace"))})
         return redactor.placeholder(data.decode(errors="replace")), True
     if len(data) <= MAX_KEPT_BYTES:
@@ -98,7 +99,7 @@ def _keep(name: bytes, data: bytes, redactor: Redactor, storing: Storing, stream
     # Where a value ends is unknown in broken JSON, so everything after a credential's name goes.
     text = data[:_KEPT_OF_UNREADABLE].decode(errors="replace").replace("\0", "")
     for field in _FIELD_NAME.finditer(text):
-        if field[1].lower().endswith("headers") or is_credential(field[1], STAND_IN):
+        if field[1].lower().endswith("headers") or is_credential(field[1], ANY_SECRET):
             storing.value({"secret": _WORD.findall(text, field.end(), field.end() + _ECHOED)})
             text = text[: field.end()] + " [cut: a credential may follow]"
             break

@@ -5,12 +5,10 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from antumbra.redaction import Redactor
-from antumbra.redaction.names import is_headers
+from antumbra.redaction.names import ANY_SECRET, is_headers
 from antumbra.traces import RawEvent, RawSpan
 from antumbra.traces.storing import Storing
 from antumbra.values import Json
-
-STAND_IN = "a-stand-in-value-0"
 
 _probe = Redactor(b"")
 
@@ -48,4 +46,4 @@ def _stripped(attributes: dict[str, Json], storing: Storing) -> dict[str, Json]:
 
 @lru_cache(maxsize=8192)
 def _may_hold_credential(name: str) -> bool:
-    return is_headers(name) or Storing(_probe).attribute(name, STAND_IN) != STAND_IN
+    return is_headers(name) or Storing(_probe).attribute(name, ANY_SECRET) != ANY_SECRET
