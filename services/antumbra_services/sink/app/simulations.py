@@ -11,7 +11,7 @@ from antumbra.model import Mode, Outcome, Simulation
 from antumbra.scorers import SAME_WRITES
 from antumbra_services.sink.app.paging import Page, Paging, Where, page_of
 from antumbra_services.sink.app.sink import Sink
-from antumbra_services.sink.store.database import among, as_json
+from antumbra_services.sink.store.database import Session, among, as_json
 from antumbra_services.sink.store.records import run_key
 
 decode_simulation = msgspec.json.Decoder(Simulation).decode
@@ -26,6 +26,17 @@ SELECT run_key, value FROM score_records WHERE scorer_id = ? AND experiment_id I
 AND hash(scorer_id, scorer_version, config) = try_cast(? AS UBIGINT)
 """
 _REPORTED = "reported(?, ?, ?::TIMESTAMPTZ)"
+_NTH_NEWEST = """
+SELECT requested_at FROM simulation_records WHERE project = ? AND candidate = ?
+ORDER BY requested_at DESC LIMIT 1 OFFSET ?
+"""
+MOST_COUNTED = 2000
+
+
+class PartlyCounted(Page[Simulation]):
+    """`total` covers only the newest simulations."""
+
+    at_least: bool = True
 
 
 class SimulationFilter(Struct, frozen=True, kw_only=True):
@@ -62,11 +73,19 @@ class SimulationFilter(Struct, frozen=True, kw_only=True):
 async def list_simulations(
     sink: Sink, project: str, wanted: SimulationFilter, paging: Paging
 ) -> Page[Simulation]:
-    where = _where(project, wanted)
-    page = await sink.db.read(
-        lambda s: page_of(s, "simulation_records", "body", where, "requested_at", paging)
-    )
-    return Page([decode_simulation(row["body"]) for row in page.items], page.total, page.next_cursor)
+    def read(session: Session, since: datetime | None = None) -> Page[Simulation]:
+        where = _where(project, wanted).add("requested_at >= ?", since)
+        page = page_of(session, "simulation_records", "body", where, "requested_at", paging)
+        items = [decode_simulation(row["body"]) for row in page.items]
+        return (PartlyCounted if since else Page)(items, page.total, page.next_cursor)
+
+    def read_newest_first(session: Session) -> Page[Simulation]:
+        """Nearly every simulation matches, so counting them all would join most of the database."""
+        since = session.value(_NTH_NEWEST, [project, wanted.candidate, MOST_COUNTED])
+        return page if since and (page := read(session, since)).next_cursor else read(session)
+
+    is_broad = wanted.scorer is not None and wanted.score in ("paired", "scored")
+    return await sink.db.read(read_newest_first if is_broad else read)
 
 
 async def get_simulation(sink: Sink, project: str, simulation_id: str) -> Simulation:

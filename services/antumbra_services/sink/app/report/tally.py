@@ -45,7 +45,7 @@ class Tallies:
 
     def figures(self, session: Session, subject: Subject, since: datetime | None) -> Figures:
         # A sliding window such as "the last 24 hours" keeps one tally as it moves.
-        age = since and round(math.log2(max((datetime.now(UTC) - since).total_seconds(), 1)))
+        age = round(math.log2(max((datetime.now(UTC) - since).total_seconds(), 1))) if since else None
         last = self._kept.get((subject, age))
         tally = (last and _corrected(session, subject, since, last)) or _anew(session, subject, since)
         with self._lock:
