@@ -8,6 +8,7 @@ import asyncio
 import statistics
 import sys
 import time
+from contextlib import contextmanager
 
 import msgspec
 
@@ -17,7 +18,7 @@ from benchmarks import load
 from benchmarks.rig import append, events_per_second, rig
 
 OPERATIONS = 8000
-ROUNDS = 3
+ROUNDS = 5
 _SEED_RUNS = 1000
 
 # Copies of real rows, under new ids and keys.
@@ -66,17 +67,20 @@ async def multiply(folder, runs):
     db.close()
 
 
-def rate_with(runs):
+@contextmanager
+def rig_with(runs):
     with rig() as (server, redis):
         events_per_second(server, redis, _SEED_RUNS)
         server.stop()
         asyncio.run(multiply(server.folder / "data", runs))
         server.start()
-        return statistics.median(events_per_second(server, redis, OPERATIONS) for _ in range(ROUNDS))
+        yield server, redis
 
 
 def with_a_full_database():
-    small, large = rate_with(100_000), rate_with(1_000_000)
+    with rig_with(100_000) as one, rig_with(1_000_000) as other:
+        rounds = [[events_per_second(*each, OPERATIONS) for each in (one, other)] for _ in range(ROUNDS)]
+    small, large = map(statistics.median, zip(*rounds, strict=True))
     print(
         f"100,000 stored {small:,.0f} events/s, 1,000,000 stored {large:,.0f} events/s: {large / small:.0%}"
     )
