@@ -33,7 +33,7 @@ def demo(
     port = (DEFAULT_PORT if serve else 0) if port is None else port
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with embedded_pipeline(config, port) as url, Client(url=url) as client:
-        _tell_story(client, links=serve)
+        tell_story(client, links=serve)
         if serve:
             say()
             say("The demo is running at ", (url, "bold cyan"), ". Ctrl-C stops it.")
@@ -42,7 +42,7 @@ def demo(
                     signal.pause()
 
 
-def _tell_story(client: Client, *, links: bool) -> None:
+def tell_story(client: Client, *, links: bool) -> None:
     from antumbra_services.cli.uploading import settle
     from antumbra_services.demo.desk.traffic import send_traffic
 

@@ -1,0 +1,91 @@
+"""What each release stored, queued or exported is still read. `keep.py` writes the files."""
+
+import json
+import lzma
+from importlib.resources import files
+
+import pytest
+
+from antumbra.events.schema import decode_event
+from antumbra.streams import messages, names
+from antumbra.streams.dead_letters import DeadLetter
+from antumbra_services.common.intake import SpanBatch
+from tests.compatibility.keep import RELEASES
+from tests.support.events import operation
+from tests.support.server import Server, antumbra
+
+KINDS = {
+    names.PRODUCTION_RUNS: messages.ProductionRun,
+    names.CANDIDATE_RUNS: messages.CandidateRun,
+    names.jobs("shadow", "v2"): messages.Job,
+    names.jobs("sweep", "v2"): messages.Job,
+    names.LIVE_JUDGING: messages.JudgeJob,
+    names.SWEEP_JUDGING: messages.JudgeJob,
+    names.SCORES: messages.Scores,
+    names.UNSHADOWED: messages.Unshadowed,
+    names.DEAD_LETTERS: DeadLetter,
+    names.AUDIT: SpanBatch,
+}
+
+
+def within(old, new):
+    """`new` without the fields that were added since `old`."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {name: within(old[name], new[name]) for name in old if name in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(within, old, new))
+    return new
+
+
+@pytest.fixture(scope="module", params=sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
+def release(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    for file in request.param.glob("*.xz"):
+        (folder / file.stem).write_bytes(lzma.decompress(file.read_bytes()))
+    return folder
+
+
+@pytest.fixture
+def server(release, tmp_path):
+    restored = antumbra("restore", release / "backup.duckdb", "--data", tmp_path / "data")
+    assert restored.returncode == 0, restored.stderr
+    with Server(tmp_path, files("antumbra_services.demo").joinpath("antumbra.toml").read_text()) as running:
+        yield running
+
+
+def test_a_database_opens_whole_and_takes_new_work(server, release):
+    expected = json.loads((release / "expected.json").read_text())
+    for view, rows in expected["rows"].items():
+        assert server.sql(f"SELECT count(hash(v)) FROM {view} v") == [[rows]], view
+        assert rows, view
+    for path, answer in expected["answers"].items():
+        assert within(answer, server.http.get(path).json()) == answer, path
+    for (name,) in server.sql("SELECT trace_id FROM runs"):
+        assert server.get(f"/v1/api/traces/{name}")["trace_id"] == name
+    for (name,) in server.sql("SELECT simulation_execution_id FROM simulations"):
+        assert server.get(f"/v1/api/simulations/{name}")["status"] == "done"
+    assert "with another amount" in server.cli("report", "v2").stdout
+
+    assert server.replay("chat-03-1", "v2")["outcome"] == "changed"
+    assert server.cli("sweep", "--dataset", "past-failures", "--candidate", "v2", "--gate").returncode == 1
+    server.send(operation("new"))
+    assert server.get("/v1/api/traces/new")["output"] == "Done."
+
+
+def test_an_exported_dataset_is_imported_with_nothing_lost(server, release):
+    assert server.cli_json("dataset", "import", "imported", release / "dataset.jsonl")["pinned"] == 1
+    old = list(map(json.loads, (release / "dataset.jsonl").read_text().splitlines()))
+    new = list(map(json.loads, server.cli("dataset", "export", "imported").stdout.splitlines()))
+    assert within(old, new) == old
+
+
+def test_every_kind_of_message_is_decoded_with_nothing_lost(release):
+    samples = json.loads((release / "messages.json").read_text())
+    assert {sample["stream"] for sample in samples} == set(KINDS)
+    for sample in samples:
+        stream, fields = sample["stream"], sample["fields"]
+        data = (fields.get("spans") or fields["event"]).encode()
+        is_event = stream == names.AUDIT and "spans" not in fields
+        decoded = decode_event(data) if is_event else messages.decode(KINDS[stream], data)
+        old = json.loads(data)
+        assert within(old, json.loads(messages.encode(decoded))) == old, stream
