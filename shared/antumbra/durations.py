@@ -1,7 +1,7 @@
-"""Spans of time as people write them: `90s`, `30m`, `24h`, `7d`, `2w`."""
+"""Times as people write them: spans like `90s`, `24h` or `2w`, and moments without a zone."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from antumbra.errors import InvalidInput
 
@@ -14,3 +14,8 @@ def parse_duration(text: str) -> timedelta:
     if match is None or not 0 < (seconds := float(match[1]) * _SECONDS[match[2]]) <= _LONGEST:
         raise InvalidInput(f"{text!r} is not a span of time; write it like 30m, 24h or 7d")
     return timedelta(seconds=seconds)
+
+
+def zoned(moment: datetime) -> datetime:
+    """A moment that names no zone is in UTC."""
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

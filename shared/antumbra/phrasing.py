@@ -16,3 +16,11 @@ def beside_control(tool: str, rate: float, control_rate: float) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "–" if value is None else format(value, form)
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "–" if low is None else f"{low:+.2f} to {high:+.2f}"

@@ -61,10 +61,7 @@ class Client:
         repeatable: bool = False,
     ) -> Json:
         """A `repeatable` request waits out a busy server, and a restart of one that answered before."""
-        query = {name: value for name, value in (params or {}).items() if value is not None}
-        # Left unsaid, the project is the one that the key is bound to, if any.
-        if query.setdefault("project", self.project) == DEFAULT_PROJECT:
-            del query["project"]
+        query = self._query(params or {})
         content = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         give_up = time.monotonic() + (_PATIENCE_SECONDS if repeatable else 0)
         while True:
@@ -88,6 +85,13 @@ class Client:
                 return self._read(response)
             pause = response.headers.get("Retry-After", "")
             time.sleep(min(int(pause), 60) if pause.isdigit() else 1)
+
+    def _query(self, params: dict[str, Json]) -> dict[str, Json]:
+        query = {name: value for name, value in params.items() if value is not None}
+        # Left unsaid, the project is the one that the key is bound to, if any.
+        if query.setdefault("project", self.project) == DEFAULT_PROJECT:
+            del query["project"]
+        return query
 
     def _read(self, response: httpx.Response) -> Json:
         try:

@@ -76,7 +76,3 @@ def styled(word: str) -> tuple[str, str]:
 
 def one_line(value: Json, limit: int = 160) -> str:
     return shorten(" ".join(as_text(value).split()), limit)
-
-
-def figure(value: float | None, form: str = ".2f") -> str:
-    return "–" if value is None else format(value, form)

@@ -8,21 +8,12 @@ import typer
 
 from antumbra.durations import parse_duration
 from antumbra.model import DEFAULT_PROJECT
-from antumbra.phrasing import beside_control, count, percent
+from antumbra.phrasing import beside_control, count, figure, interval, percent
 from antumbra.values import Json
 from antumbra_services.cli.client import segment
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, CandidateName, Project
-from antumbra_services.cli.output import (
-    Piece,
-    figure,
-    heading,
-    one_line,
-    print_json,
-    print_table,
-    say,
-    styled,
-)
+from antumbra_services.cli.output import Piece, heading, one_line, print_json, print_table, say, styled
 from antumbra_services.cli.upkeep.downloading import STDOUT, Downloader, download
 
 
@@ -114,7 +105,6 @@ def _print_coverage(report: Json) -> None:
 
 def _scorer_row(row: Json) -> list[Piece]:
     against = "" if row["baseline"] in ("production", "none") else f" (against {row['baseline']})"
-    interval = "–" if row["ci_low"] is None else f"{row['ci_low']:+.2f} to {row['ci_high']:+.2f}"
     return [
         row["scorer_id"] + against,
         figure(row["baseline_mean"]),
@@ -122,7 +112,7 @@ def _scorer_row(row: Json) -> list[Piece]:
         figure(row["candidate_mean"]),
         f"{row['candidate_n']:,}",
         figure(row["delta"], "+.2f"),
-        interval,
+        interval(row["ci_low"], row["ci_high"]),
         f"{row['skipped']:,}",
         styled(row["verdict"]),
     ]

@@ -1,11 +1,12 @@
 """The model calls, tool calls and answer of one turn of a transcript."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
 from antumbra.chat import calls_in, content_text
+from antumbra.durations import zoned
 from antumbra.formats.messages import Entry
 from antumbra.values import Json, as_text
 
@@ -26,7 +27,7 @@ def time_of(logged: dict[str, Json]) -> datetime | None:
         moment = msgspec.convert(value, datetime, strict=False)
     except msgspec.ValidationError:
         return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return zoned(moment)
 
 
 def answer_of_turn(turn: list[Entry]) -> str | None:

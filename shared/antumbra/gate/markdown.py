@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from antumbra.gate.decision import Decision, percent
+from antumbra.phrasing import figure
 from antumbra.statistics import ScorerComparison
 from antumbra.values import shorten
 
@@ -48,11 +49,11 @@ def _table_row(row: ScorerComparison) -> str:
     cells = [
         # In a table, a bar ends the cell even inside a code span.
         _code(row.scorer_id).replace("|", "¦"),
-        f"{_figure(row.baseline_mean, '.3f')} (n={row.baseline_n})",
-        f"{_figure(row.candidate_mean, '.3f')} (n={row.candidate_n})",
-        _figure(row.delta, "+.3f"),
+        f"{figure(row.baseline_mean, '.3f')} (n={row.baseline_n})",
+        f"{figure(row.candidate_mean, '.3f')} (n={row.candidate_n})",
+        figure(row.delta, "+.3f"),
         "–" if row.ci_low is None else f"{row.ci_low:+.3f} to {row.ci_high:+.3f}",
-        _figure(row.p_value, ".2g"),
+        figure(row.p_value, ".2g"),
         "**worse**" if row.verdict == "worse" else row.verdict.replace("_", " "),
         "–" if row.coverage is None else percent(row.coverage),
     ]
@@ -68,10 +69,6 @@ def _details(row: ScorerComparison) -> Iterator[str]:
         if values:
             figures = ", ".join(f"{value:.3f}" for value in values)
             yield f"- {name}, the {side}'s pass^1 to pass^{len(values)}: {figures}"
-
-
-def _figure(value: float | None, form: str) -> str:
-    return "–" if value is None else format(value, form)
 
 
 def _listed(texts: list[str], limit: int = 100) -> list[str]:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Struct
 
+from antumbra.durations import zoned
 from antumbra.errors import InvalidInput
 from antumbra.values import Json, as_text, is_too_deep, shorten, too_deep
 
@@ -102,9 +103,7 @@ def nanoseconds(value: Json, unit: int | None = None) -> int:
             result = int(value[0]) * 10**9 + int(value[1])
         elif isinstance(value, str) and ":" in value:
             moment = datetime.fromisoformat(value.removesuffix(" UTC"))
-            result = (
-                (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1) * 1000
-            )
+            result = (zoned(moment) - _EPOCH) // timedelta(microseconds=1) * 1000
         else:
             figure = (int(value) if value.isdigit() else float(value)) if isinstance(value, str) else value
             unit = unit or next((10**p for p in (9, 6, 3) if figure * 10**p < 10**19), 1)

@@ -7,12 +7,12 @@ import msgspec
 import typer
 
 from antumbra.model import DEFAULT_PROJECT
-from antumbra.phrasing import count, percent
+from antumbra.phrasing import count, figure, interval, percent
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.links import print_link
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import Piece, figure, one_line, print_json, print_table, say, styled
+from antumbra_services.cli.output import Piece, one_line, print_json, print_table, say, styled
 from antumbra_services.cli.regression.options import JUnit, Markdown, MinCoverage, Rule
 
 _MOST_LISTED = 10
@@ -85,7 +85,7 @@ def _row(row: Json) -> list[Piece]:
         row["scorer_id"],
         *(f"{figure(row[f'{side}_mean'])} (n={row[f'{side}_n']})" for side in ("baseline", "candidate")),
         figure(row["delta"], "+.2f"),
-        "–" if row["ci_low"] is None else f"{row['ci_low']:+.2f} to {row['ci_high']:+.2f}",
+        interval(row["ci_low"], row["ci_high"]),
         "–" if row["coverage"] is None else percent(row["coverage"]),
         styled(row["verdict"]),
     ]

@@ -8,14 +8,14 @@ from typing import Annotated
 
 import typer
 
-from antumbra.durations import parse_duration
+from antumbra.durations import parse_duration, zoned
 from antumbra.errors import InvalidInput
 from antumbra.model import DEFAULT_PROJECT
-from antumbra.phrasing import count
+from antumbra.phrasing import count, figure
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 from antumbra_services.cli.options import AsJson, Project
-from antumbra_services.cli.output import figure, heading, one_line, print_json, print_table, say
+from antumbra_services.cli.output import heading, one_line, print_json, print_table, say
 from antumbra_services.cli.regression.options import Scorers, scorer_ids, settings_of
 
 
@@ -61,8 +61,7 @@ def score(
 
 def _instant(text: str) -> datetime:
     with suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return zoned(datetime.fromisoformat(text))
     with suppress(InvalidInput):
         return datetime.now(UTC) - parse_duration(text)
     raise InvalidInput(f"--from takes a time like 2026-03-01T09:00Z or a span like 24h, not {text!r}")

@@ -8,7 +8,6 @@ from typing import IO
 import httpx
 
 from antumbra.errors import AntumbraError, InvalidInput
-from antumbra.model import DEFAULT_PROJECT
 from antumbra.values import Json
 from antumbra_services.cli.client import Client
 
@@ -20,8 +19,7 @@ class Downloader(Client):
 
     def receive(self, path: str, params: dict[str, Json], file: IO[bytes]) -> int:
         self.get("/healthz")  # Says how to mend it, if no server is there.
-        project = None if self.project == DEFAULT_PROJECT else self.project
-        query = {name: value for name, value in (params | {"project": project}).items() if value is not None}
+        query = self._query(params)
         try:
             with self._http.stream("GET", self.url + path, params=query, timeout=None) as response:
                 if not response.is_success:

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from litestar.params import QueryParameter
 
-from antumbra.durations import parse_duration
+from antumbra.durations import parse_duration, zoned
 from antumbra.errors import InvalidInput
 from antumbra_services.common.web import AnyRequest
 from antumbra_services.sink.app.paging import Paging
@@ -52,7 +52,6 @@ def _convert(fields: Mapping[str, object], kind: type[T]) -> T:
 
 def _instant(name: str, text: str) -> datetime:
     try:
-        instant = datetime.fromisoformat(text)
-        return instant.replace(tzinfo=instant.tzinfo or UTC).astimezone(UTC)
+        return zoned(datetime.fromisoformat(text)).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InvalidInput(f"{name} must be a time such as 2026-03-01T09:30, and is {text!r}") from None

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Sequence
 from contextlib import aclosing
-from datetime import UTC, datetime
+from datetime import datetime
 from time import monotonic
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from antumbra.config import JudgeConfig
+from antumbra.durations import zoned
 from antumbra.errors import InvalidInput
 from antumbra.judge import Judge
 from antumbra.model import Run, Score, Skipped
@@ -86,7 +87,7 @@ def _cap(sink: Sink, judge: JudgeConfig, criteria: int, asked: int) -> int:
 
 
 def _newest(session: Session, project: str, since: datetime | None, limit: int) -> list[str]:
-    since = since.replace(tzinfo=UTC) if since and since.tzinfo is None else since
+    since = since and zoned(since)
     where = Where(project).add("candidate IS NULL").add("started_at >= ?", since)
     query = f"SELECT trace_id FROM run_records WHERE {where} ORDER BY started_at DESC, key DESC LIMIT ?"
     return [trace_id for (trace_id,) in session.execute(query, [*where.values, limit])]
