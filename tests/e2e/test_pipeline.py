@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.events import operation
-from tests.support.redis_server import RedisServer
 from tests.support.server import Server
 from tests.support.waiting import wait_until
 
@@ -37,12 +36,6 @@ REFUND = ("refund", {"id": "A1", "amount": 10}, {"status": "sent"})
 
 
 @pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def server(tmp_path_factory, redis):
     folder = tmp_path_factory.mktemp("up")
     shutil.copy(Path(__file__).with_name("desk_candidates.py"), folder)
@@ -50,11 +43,6 @@ def server(tmp_path_factory, redis):
         folder, CONFIG, "--redis", redis.url, "--log-level", "debug", env={"DB_PASSWORD": MARKER}
     ) as up:
         yield up
-
-
-@pytest.fixture
-def project(request):
-    return request.node.name[:100]
 
 
 def turn(name, *calls, **more):

@@ -19,12 +19,6 @@ QUICK_LEASES = "[streams]\nlease_seconds = 1\n"
 
 
 @pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def server(tmp_path_factory, redis):
     folder = with_candidates(tmp_path_factory.mktemp("endings"))
     with Server(folder, CONFIG + QUICK_LEASES, "--redis", redis.url) as server:

@@ -28,11 +28,6 @@ def server(tmp_path_factory, redis):
 
 
 @pytest.fixture
-def project(request):
-    return request.node.name[-60:]
-
-
-@pytest.fixture
 def gate(tmp_path):
     """An operation that asks for this path holds the candidate until the file is removed."""
     path = tmp_path / "gate"
