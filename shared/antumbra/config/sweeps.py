@@ -11,6 +11,9 @@ from antumbra.errors import InvalidInput
 from antumbra.model import DEFAULT_PROJECT, ProjectName
 
 Repeats = Annotated[int, Meta(ge=1, le=100)]
+Rule = Literal["regressed", "significant"]
+
+DEFAULT_MIN_COVERAGE = 0.8
 
 
 class SweepConfig(Section, frozen=True, kw_only=True):
@@ -24,8 +27,8 @@ class SweepConfig(Section, frozen=True, kw_only=True):
     repeats: Repeats = 1
     baseline: str | None = None
     scorers: list[str] | None = None
-    rule: Literal["regressed", "significant"] = "regressed"
-    min_coverage: Share = 0.8
+    rule: Rule = "regressed"
+    min_coverage: Share = DEFAULT_MIN_COVERAGE
     webhook: str | None = None
 
     def __post_init__(self) -> None:

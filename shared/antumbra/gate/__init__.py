@@ -1,7 +1,8 @@
 """Decides whether a candidate may ship, and writes that up for CI."""
 
+from antumbra.config.sweeps import DEFAULT_MIN_COVERAGE, Rule
 from antumbra.gate.cases import CaseResult, check_case
-from antumbra.gate.decision import DEFAULT_MIN_COVERAGE, Check, Decision, Rule, decide
+from antumbra.gate.decision import Check, Decision, decide
 from antumbra.gate.junit import render_junit
 from antumbra.gate.markdown import render_markdown
 

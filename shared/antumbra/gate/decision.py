@@ -6,14 +6,12 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from antumbra.config.sweeps import DEFAULT_MIN_COVERAGE, Rule
 from antumbra.errors import InvalidInput
 from antumbra.gate.cases import CaseResult
 from antumbra.statistics import Comparison, ScorerComparison
 
-Rule = Literal["regressed", "significant"]
 Status = Literal["passed", "failed", "undecided"]
-
-DEFAULT_MIN_COVERAGE = 0.8
 
 _EXIT_CODES: dict[Status, int] = {"failed": 1, "undecided": 3, "passed": 0}
 

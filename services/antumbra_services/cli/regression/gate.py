@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from antumbra.config.sweeps import DEFAULT_MIN_COVERAGE
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.phrasing import count, figure, interval, percent
 from antumbra.values import Json
@@ -25,7 +26,7 @@ def gate(
         str | None, typer.Option(help="Another, or `production`. Default: the sweep's own baseline.")
     ] = None,
     rule: Rule = "regressed",
-    min_coverage: MinCoverage = 0.8,
+    min_coverage: MinCoverage = DEFAULT_MIN_COVERAGE,
     junit: JUnit = None,
     markdown: Markdown = None,
     project: Project = DEFAULT_PROJECT,

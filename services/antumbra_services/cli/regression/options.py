@@ -1,10 +1,11 @@
 """Flags that the commands of the regression loop share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from antumbra.config import sweeps
 from antumbra.errors import InvalidInput
 from antumbra.values import Json, parse_json
 
@@ -16,7 +17,7 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A scorer's setting, like max_ms=8000.")
 ]
 Rule = Annotated[
-    Literal["regressed", "significant"],
+    sweeps.Rule,
     typer.Option(help="Fail on any fall of a mean, or only on one that is more than noise."),
 ]
 MinCoverage = Annotated[float, typer.Option(min=0, max=1, help="Under this measured share, exit 3.")]

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from antumbra.config import Config
 from antumbra.config.loading import load_config
+from antumbra.config.sweeps import DEFAULT_MIN_COVERAGE
 from antumbra.errors import AntumbraError, InvalidInput
 from antumbra.model import DEFAULT_PROJECT
 from antumbra.phrasing import count
@@ -47,7 +48,7 @@ def sweep(
     settings: options.Settings = None,
     gate: Annotated[bool, typer.Option("--gate", help="Exit as `antumbra gate` does.")] = False,
     rule: options.Rule = "regressed",
-    min_coverage: options.MinCoverage = 0.8,
+    min_coverage: options.MinCoverage = DEFAULT_MIN_COVERAGE,
     junit: options.JUnit = None,
     markdown: options.Markdown = None,
     wait: Annotated[bool, typer.Option(help="Wait for the result.")] = True,
