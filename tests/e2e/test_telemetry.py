@@ -1,6 +1,4 @@
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
 import pytest
@@ -13,7 +11,7 @@ from antumbra.telemetry import tracing_from_environment
 from antumbra.traces import decode_otlp
 from tests.antumbra_core.telemetry.test_spans import about
 from tests.support.events import operation
-from tests.support.redis_server import RedisServer
+from tests.support.receiver import receiving
 from tests.support.server import Server
 from tests.support.waiting import wait_until
 
@@ -40,38 +38,20 @@ OPERATIONS = ("first", "second", "in-pieces")
 
 @pytest.fixture(scope="module")
 def collector():
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.bodies = []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as store:
-        yield store
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, collector, store):
+def server(tmp_path_factory, collector, redis):
     folder = tmp_path_factory.mktemp("telemetry")
     (folder / "agent.py").write_text(AGENT)
     config = '[candidates.v2]\npython = "agent:run"\nshadow = 1.0'
     env = {
-        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
         "OTEL_BSP_SCHEDULE_DELAY": "50",
     }
-    with Server(folder, config, "--redis", store.url, env=env) as server:
+    with Server(folder, config, "--redis", redis.url, env=env) as server:
         first, second, pieces = (operation(name, asked="my private question") for name in OPERATIONS)
         server.send([*first, *second, pieces[0]])
         server.send([*first, pieces[1]])
@@ -117,14 +97,14 @@ def test_a_candidate_sees_none_of_it(server):
     assert server.get(f"/v1/api/traces/{simulation['simulation_execution_id']}")["output"] == "I see []"
 
 
-def test_metrics_cover_lag_pending_dead_letters_outcomes_and_spend(server, store):
-    store.client.xadd(AUDIT, {"event": "not an event"})
+def test_metrics_cover_lag_pending_dead_letters_outcomes_and_spend(server, redis):
+    redis.client.xadd(AUDIT, {"event": "not an event"})
     server.settle()
-    added = store.client.xinfo_stream(AUDIT)["entries-added"]
-    store.client.xgroup_create(AUDIT, "stalled", id="$", entries_read=added)
+    added = redis.client.xinfo_stream(AUDIT)["entries-added"]
+    redis.client.xgroup_create(AUDIT, "stalled", id="$", entries_read=added)
     for _ in range(3):
-        store.client.xadd(AUDIT, {"event": "{}"})
-    store.client.xreadgroup("stalled", "one", {AUDIT: ">"}, count=1)
+        redis.client.xadd(AUDIT, {"event": "{}"})
+    redis.client.xreadgroup("stalled", "one", {AUDIT: ">"}, count=1)
     server.settle()
     samples = {
         (sample.name.removeprefix("antumbra_"), *sorted(sample.labels.values())): sample.value

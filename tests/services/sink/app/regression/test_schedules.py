@@ -1,7 +1,5 @@
 import json
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import msgspec
 import pytest
@@ -15,6 +13,7 @@ from antumbra_services.sink.app.regression.sweeps import list_sweeps
 from antumbra_services.sink.app.sink import Sink
 from antumbra_services.sink.store.database import Database
 from tests.e2e.regression.loop import CONFIG, Project, with_candidates
+from tests.support.receiver import receiving
 from tests.support.server import Server
 from tests.support.waiting import wait_until
 
@@ -68,25 +67,11 @@ def test_a_faulty_schedule_is_refused_at_the_start(setting, cause):
         config_with(**setting)
 
 
-class Hook(BaseHTTPRequestHandler):
-    """Turns the first message away."""
-
-    def do_POST(self):
-        self.server.messages.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        self.send_response(200 if len(self.server.messages) > 1 else 503)
-        self.end_headers()
-
-    def log_message(self, *_):
-        """Keeps the tests' output clean."""
-
-
 def test_a_regression_reaches_the_webhook_in_the_end_and_a_pass_does_not(tmp_path):
-    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
-        hook.messages = []
-        threading.Thread(target=hook.serve_forever, args=(0.01,), daemon=True).start()
+    with receiving(refusing=1) as hook:
         schedules = "".join(
             f'[sweeps.{name}]\ncron = "* * * * * *"\ncandidate = "{name}"\ndataset = "cases"\n'
-            f'webhook = "http://127.0.0.1:{hook.server_port}/secret-path"\n'
+            f'webhook = "{hook.url}/secret-path"\n'
             for name in ("fixed", "crashing")
         )
         with Server(with_candidates(tmp_path), CONFIG) as server:
@@ -94,10 +79,10 @@ def test_a_regression_reaches_the_webhook_in_the_end_and_a_pass_does_not(tmp_pat
         with Server(tmp_path, CONFIG + schedules) as server:
             project = Project(server, "default")
             wait_until(lambda: project.get("/sweeps", schedule="fixed", status="done")["items"])
-            wait_until(lambda: hook.messages and hook.messages[0] in hook.messages[1:])
-        hook.shutdown()
-    assert {message["candidate"] for message in hook.messages} == {"crashing"}
-    text = hook.messages[0]["text"]
+            wait_until(lambda: hook.bodies and hook.bodies[0] in hook.bodies[1:])
+    messages = list(map(json.loads, hook.bodies))
+    assert {message["candidate"] for message in messages} == {"crashing"}
+    text = messages[0]["text"]
     assert "crashing regressed against production" in text
     assert "&lt;!here&gt;" in text
     assert "secret-path" not in server.log
