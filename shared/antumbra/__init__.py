@@ -1,4 +1,4 @@
-"""Antumbra's public API. Every name that is not listed here is private."""
+"""Antumbra's public API: these names, and `Context` and `Unmeasured` of `antumbra.scorers`."""
 
 from antumbra.candidate import Answer, Task, Tools
 from antumbra.errors import AntumbraError, ToolError, ToolMiss
