@@ -19,3 +19,17 @@ def parse_duration(text: str) -> timedelta:
 def zoned(moment: datetime) -> datetime:
     """A moment that names no zone is in UTC."""
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def retry_after_seconds(header: str) -> float | None:
+    """`Retry-After` holds a number of seconds or a date. None if it holds neither."""
+    from email.utils import parsedate_to_datetime
+
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            seconds = (zoned(parsedate_to_datetime(header)) - datetime.now(UTC)).total_seconds()
+        except ValueError:
+            return None
+    return seconds if seconds > 0 else 0.0

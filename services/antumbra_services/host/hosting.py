@@ -129,7 +129,7 @@ async def _serve(settings: Settings, roles: Sequence[str], on_ready: Callable[[C
 async def _redaction_key(bus: Bus, settings: Settings) -> bytes:
     """One key for all workers, so that a secret has the same placeholder wherever it is met."""
     if given := os.environ.get("ANTUMBRA_REDACTION_KEY"):
-        return given.encode()
+        return os.fsencode(given)
     proposal = secrets.token_hex(32)
     if settings.redis_url is None:  # The stand-in forgets everything, so the data folder keeps the key.
         file = settings.data / "redaction.key"

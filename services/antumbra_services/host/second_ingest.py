@@ -75,7 +75,7 @@ class _SecondIngest:
         self._process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "antumbra_services.host.second_ingest_main"),
             stdin=asyncio.subprocess.PIPE,
-            env=os.environ | {"ANTUMBRA_REDACTION_KEY": self._context.redaction_key.decode()},
+            env=os.environ | {"ANTUMBRA_REDACTION_KEY": os.fsdecode(self._context.redaction_key)},
             start_new_session=True,
         )
         if self._process.stdin is not None:

@@ -3,7 +3,7 @@
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 
@@ -32,6 +32,10 @@ def _sending_whole_replies(handler_class: Any) -> Any:
         def setup(self) -> None:
             super().setup()
             self.writer.write = lambda reply: _send(self.connection, reply)
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # A client that stops while it waits for entries.
+                super().handle()
 
     return Handler
 

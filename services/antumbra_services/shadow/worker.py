@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from datetime import UTC, datetime
 from uuid import UUID
 
 from antumbra.model import Run, Simulation
@@ -111,13 +110,5 @@ def _reason_to_omit(message: ProductionRun, share: float) -> str | None:
 
 def _simulation(run: Run, candidate: str) -> Simulation:
     """Its id follows from the run and the candidate, so a redelivery cannot make a second one."""
-    return Simulation(
-        simulation_execution_id=str(UUID(digest("shadow", run.project, run.trace_id, candidate), version=4)),
-        project=run.project,
-        operation_id=run.operation_id,
-        source_trace_id=run.trace_id,
-        conversation_id=run.conversation_id,
-        candidate=candidate,
-        mode="shadow",
-        requested_at=datetime.now(UTC),
-    )
+    name = UUID(digest("shadow", run.project, run.trace_id, candidate), version=4)
+    return Simulation.queued(str(name), run, candidate, "shadow")

@@ -1,8 +1,6 @@
 """Asks an OpenAI-style endpoint for the next message, and rides out short outages."""
 
 import random
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from time import monotonic
 from urllib.parse import urlsplit
 
@@ -11,6 +9,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 from tenacity.stop import stop_before_delay
 
 from antumbra.config import ChatConfig
+from antumbra.durations import retry_after_seconds
 from antumbra.errors import InvalidInput
 from antumbra.execution.attempt import Failed, Inconclusive
 from antumbra.execution.client import Client, Response
@@ -81,21 +80,11 @@ class Provider:
 
 def _check_status(response: Response) -> None:
     if response.status in _PASSING or response.status >= 500:
-        raise _Outage(response, _retry_after(response.headers.get("retry-after", "0")))
+        raise _Outage(response, retry_after_seconds(response.headers.get("retry-after", "")) or 0.0)
     if response.status in _NO_ACCESS:
         raise Inconclusive(f"the model provider denied access: {response}")
     if not response.ok:
         raise Failed(f"the model provider refused the request: {response}")
-
-
-def _retry_after(header: str) -> float:
-    try:
-        return float(header)
-    except ValueError:
-        try:
-            return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-        except (ValueError, TypeError):
-            return 0.0
 
 
 def _pause(state: RetryCallState) -> float:

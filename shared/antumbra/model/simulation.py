@@ -1,10 +1,11 @@
 """A simulation: one execution of a candidate against one recorded operation."""
 
-from datetime import datetime
-from typing import Literal, get_args
+from datetime import UTC, datetime
+from typing import Any, Literal, Self, get_args
 
 from msgspec import Struct
 
+from antumbra.model.run import Run
 from antumbra.values import Json
 
 Mode = Literal["shadow", "replay", "sweep"]
@@ -72,6 +73,20 @@ class Simulation(Struct, frozen=True, kw_only=True):
     misses: list[Miss] = []
     writes: list[WriteChange] = []
     possibly_stale_reads: int = 0
+
+    @classmethod
+    def queued(cls, simulation_id: str, run: Run, candidate: str, mode: Mode, **more: Any) -> Self:
+        return cls(
+            simulation_execution_id=simulation_id,
+            project=run.project,
+            operation_id=run.operation_id,
+            source_trace_id=run.trace_id,
+            conversation_id=run.conversation_id,
+            candidate=candidate,
+            mode=mode,
+            requested_at=datetime.now(UTC),
+            **more,
+        )
 
     @property
     def conclusive(self) -> bool:

@@ -1,11 +1,10 @@
 """The two ways to Antumbra. Each client library is imported only by the recorder that uses it."""
 
-import time
 from collections.abc import Sequence
-from email.utils import parsedate_to_datetime
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from antumbra.durations import retry_after_seconds
 from antumbra.errors import AntumbraError, Backpressure, InvalidInput
 from antumbra.streams.names import AUDIT
 from antumbra.values import shorten
@@ -78,22 +77,11 @@ class HttpTransport:
             return self.send(events[:middle]) + self.send(events[middle:])
         reason = f"the server answered {status}: {shorten(response.text, 200)}"
         if status == 429 or (status == 503 and "Retry-After" in response.headers):
-            raise Backpressure(reason, _seconds(response.headers.get("Retry-After", "")))
+            wait = retry_after_seconds(response.headers.get("Retry-After", ""))
+            raise Backpressure(reason, 1.0 if wait is None else min(wait, _LONGEST_PAUSE_SECONDS))
         if status >= 500 or status == 408:
             raise Outage(reason)
         return [reason] * len(events)
 
     def close(self) -> None:
         self._client.close()
-
-
-def _seconds(retry_after: str) -> float:
-    """`Retry-After` holds a number of seconds or a date."""
-    try:
-        seconds = float(retry_after)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
-        except ValueError:
-            seconds = 1.0
-    return min(seconds, _LONGEST_PAUSE_SECONDS) if seconds > 0 else 0.0

@@ -1,6 +1,5 @@
 """Queues incident replays."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 from uuid import uuid4
 
@@ -56,18 +55,7 @@ async def request_replay(sink: Sink, project: str, request: ReplayRequest) -> li
 def new_simulation(
     run: Run, candidate: str, mode: Mode, *, from_step: int = 0, repeat: int = 0
 ) -> Simulation:
-    return Simulation(
-        simulation_execution_id=str(uuid4()),
-        project=run.project,
-        operation_id=run.operation_id,
-        source_trace_id=run.trace_id,
-        conversation_id=run.conversation_id,
-        candidate=candidate,
-        mode=mode,
-        requested_at=datetime.now(UTC),
-        from_step=from_step,
-        repeat=repeat,
-    )
+    return Simulation.queued(str(uuid4()), run, candidate, mode, from_step=from_step, repeat=repeat)
 
 
 def _check(run: Run, request: ReplayRequest) -> None:

@@ -1,8 +1,9 @@
 """Builds a report from one snapshot of the database."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from weakref import WeakKeyDictionary
 
+from antumbra.durations import zoned
 from antumbra.model import OUTCOMES
 from antumbra.scorers import SAME_WRITES
 from antumbra.statistics.sequential import Sums, Trend, trends
@@ -35,7 +36,7 @@ async def candidate_report(sink: Sink, project: str, name: str, since: datetime 
     controls = [other for other, candidate in sink.config.candidates.items() if candidate.control]
     control = controls[0] if controls and name not in controls else None
     tallies = _tallies.setdefault(sink.db, Tallies())
-    since = since and since.replace(tzinfo=since.tzinfo or UTC)
+    since = since and zoned(since)
     report = await sink.db.read(lambda session: build_report(session, tallies, project, name, control, since))
     if not report.coverage.simulated:
         sink.config.candidate(name)
