@@ -12,7 +12,7 @@ from tests.support.redis_server import free_port, listens
 from tests.support.waiting import wait_until
 
 CONCURRENCY = 200
-OPERATIONS = 4000
+OPERATIONS = 8000
 CANDIDATES = """
 import asyncio
 

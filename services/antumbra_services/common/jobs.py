@@ -1,8 +1,10 @@
 """Takes jobs off their queues and runs them. Shadow and replay differ only in what they let through."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
+from typing import get_args
 
 import structlog
 from msgspec.structs import replace
@@ -24,6 +26,11 @@ class JobRunner:
         self._role = role
         self._path = f"/v1/gateway/{role}"
         self._executor = Executor(context.config, context.redaction_key, context.url + self._path)
+        self._slots = {
+            (mode, name): asyncio.Semaphore(candidate.concurrency)
+            for name, candidate in context.config.candidates.items()
+            for mode in get_args(Mode)
+        }
 
     @asynccontextmanager
     async def serving(
@@ -50,7 +57,8 @@ class JobRunner:
                     self._role,
                     Job,
                     on_jobs,
-                    concurrency=candidate.concurrency,
+                    # A few more jobs do their round trips to Redis while every slot is busy.
+                    concurrency=candidate.concurrency + candidate.concurrency // 4,
                     abandon=self.abandon,
                 )
                 for name, candidate in self._context.config.candidates.items()
@@ -60,7 +68,8 @@ class JobRunner:
             yield Service(mounts={f"{self._path}/": self._executor.asgi})
 
     async def run(self, job: Job) -> Run:
-        simulation, run = await self._executor.run(job.simulation, job.recording, job.earlier)
+        async with self._slots[job.simulation.mode, job.simulation.candidate]:
+            simulation, run = await self._executor.run(job.simulation, job.recording, job.earlier)
         if simulation.conclusive and not job.recording.complete:
             reason = "the recording is incomplete, so some of production's calls may be unknown"
             simulation = replace(simulation, outcome="inconclusive", reason=reason)

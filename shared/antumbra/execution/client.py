@@ -1,8 +1,11 @@
 """Posts JSON to one address, for many attempts at once."""
 
-import asyncio
+import io
+from collections.abc import Mapping
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
+import aiohttp
 import httpx
 import msgspec
 from msgspec import Struct
@@ -12,14 +15,12 @@ from antumbra.execution.endpoint import LARGEST_BODY
 from antumbra.values import Json, is_too_deep, parse_json, too_deep
 
 # Shorter than common servers keep a connection, so that none is reused just as it closes.
-_LIMITS = httpx.Limits(keepalive_expiry=1.5)
-# 800 starts a second, which is more than httpx can serve.
-_TURNS, _TURN_SECONDS = 4, 0.005
+_KEEP_ALIVE_SECONDS = 1.5
 
 
 class Response(Struct, frozen=True):
     status: int
-    headers: httpx.Headers
+    headers: Mapping[str, str]
     body: bytes
 
     @property
@@ -38,50 +39,53 @@ class Response(Struct, frozen=True):
 
 
 class Client:
-    """One httpx client for each request in flight: a shared pool scans every connection on every event."""
+    """On aiohttp: at 200 requests a second, httpx alone takes nearly half of a core."""
 
     def __init__(self, url: str, api_key: str = "") -> None:
         self._url = url
         self._headers = {"content-type": "application/json"}
         if api_key:
             self._headers["authorization"] = f"Bearer {api_key.strip()}"
-        self._tls = httpx.create_ssl_context()
-        self._turns = asyncio.Semaphore(_TURNS)
-        self._all: list[httpx.AsyncClient] = []
-        self._idle: list[httpx.AsyncClient] = []
-
-    async def take_turn(self) -> None:
-        """Spreads a burst out. Requests that start together stay in step, each waiting for all the others."""
-        async with self._turns:
-            await asyncio.sleep(_TURN_SECONDS)
+        self._session: aiohttp.ClientSession | None = None
+        self._proxy: str | None = None
 
     async def post(self, value: object) -> Response:
         """Raises `ConnectionError` if no answer came, and `InvalidInput` for one that is too large."""
         try:
-            client = self._idle.pop() if self._idle else self._new()
-            try:
-                return await self._post(client, msgspec.json.encode(value))
-            finally:
-                self._idle.append(client)
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            raise ConnectionError(f"{type(error).__name__}: {error}".removesuffix(": ")) from None
+            session, content = self._session or self._open(), msgspec.json.encode(value)
+            async with session.post(
+                self._url,
+                data=io.BytesIO(content) if len(content) > 2**20 else content,  # aiohttp warns of large bytes
+                headers=self._headers,
+                proxy=self._proxy,
+                allow_redirects=False,
+            ) as response:
+                body = bytearray()
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > LARGEST_BODY:
+                        raise InvalidInput(f"larger than {LARGEST_BODY >> 20} MiB")
+        except (aiohttp.ClientError, ValueError) as error:
+            # The text of aiohttp's other errors holds the address, which may carry a key.
+            cause = error.strerror if isinstance(error, OSError) else None
+            raise ConnectionError(f"{type(error).__name__}: {cause or ''}".removesuffix(": ")) from None
+        return Response(response.status, response.headers, bytes(body))
 
     async def aclose(self) -> None:
-        clients, self._all, self._idle = self._all, [], []
-        await asyncio.gather(*(client.aclose() for client in clients))
+        session, self._session = self._session, None
+        if session is not None:
+            await session.close()
 
-    async def _post(self, client: httpx.AsyncClient, content: bytes) -> Response:
-        client.cookies.clear()  # One attempt must not inherit another's session.
-        async with client.stream("POST", self._url, content=content, headers=self._headers) as response:
-            body = bytearray()
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > LARGEST_BODY:
-                    raise InvalidInput(f"larger than {LARGEST_BODY >> 20} MiB")
-        return Response(response.status_code, response.headers, bytes(body))
-
-    def _new(self) -> httpx.AsyncClient:
-        local = urlsplit(self._url).hostname in ("localhost", "127.0.0.1", "::1")
-        client = httpx.AsyncClient(verify=self._tls, timeout=None, limits=_LIMITS, trust_env=not local)
-        self._all.append(client)
-        return client
+    def _open(self) -> aiohttp.ClientSession:
+        address = urlsplit(self._url)
+        host = address.hostname or ""
+        if host not in ("localhost", "127.0.0.1", "::1") and not proxy_bypass(host):
+            self._proxy = getproxies().get(address.scheme)
+        tls = httpx.create_ssl_context() if address.scheme == "https" else True
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=tls),
+            # One attempt must not inherit another's session.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None),
+        )
+        return self._session

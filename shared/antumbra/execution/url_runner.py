@@ -27,7 +27,6 @@ class UrlRunner:
             "metadata": task.metadata,
             "now": task.now,
         }
-        await self._client.take_turn()
         try:
             with self._endpoint.opened(attempt) as gateway:
                 async with attempt.running():
