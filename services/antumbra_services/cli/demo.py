@@ -58,7 +58,7 @@ def tell_story(client: Client, *, links: bool) -> None:
     incident = min(simulation["operation_id"] for simulation in overpaid)
     _step(f"antumbra replay {incident} --candidate v2")
     simulation = run_replay(client, incident, "v2", wait_seconds=60)[0]
-    print_simulation(client, simulation)
+    print_simulation(client, simulation, link=links)
     _guard_against(client, simulation, links=links)
 
 

@@ -50,7 +50,7 @@ def run_replay(
     return [_wait_for(client, name, wait_seconds) for name in queued["simulation_execution_ids"]]
 
 
-def print_simulation(client: Client, simulation: Json) -> None:
+def print_simulation(client: Client, simulation: Json, *, link: bool = True) -> None:
     production = client.get(f"/v1/api/traces/{segment(simulation['source_trace_id'])}")
     title = f"{simulation['candidate']} on operation {simulation['operation_id']}: "
     say((title, "bold"), styled(simulation["outcome"]))
@@ -84,7 +84,8 @@ def print_simulation(client: Client, simulation: Json) -> None:
         _print_sides(one_line(production["output"], 600), one_line(run["output"], 600))
     say()
     say((f"simulationExecutionId {simulation['simulation_execution_id']}", "dim"))
-    print_link(client, "simulation", simulation["simulation_execution_id"])
+    if link:
+        print_link(client, "simulation", simulation["simulation_execution_id"])
 
 
 def _print_several(client: Client, simulations: list[Json]) -> None:

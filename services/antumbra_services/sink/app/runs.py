@@ -16,9 +16,10 @@ from antumbra_services.sink.store.records import run_key
 
 _MOST_EARLIER_TURNS = 50
 # The options say: as it is written, in any case.
-_HOLDS_TEXT = " OR ".join(
-    f"regexp_matches({name}, ?, 'li')" for name in ("operation_id", "asked", "answered")
-)
+# ILIKE is quicker than a literal regular expression, but only without an ESCAPE clause.
+_SEARCHED = ("operation_id", "asked", "answered")
+_LIKE_TEXT = " OR ".join(f"{name} ILIKE ?" for name in _SEARCHED)
+_HOLDS_TEXT = " OR ".join(f"regexp_matches({name}, ?, 'li')" for name in _SEARCHED)
 _LINE = (
     "trace_id, operation_id, epoch(started_at) AS started, asked, answered, tool_calls, duration_ms, "
     "has_error, complete"
@@ -63,12 +64,15 @@ async def turns_of(sink: Sink, run: Run) -> list[str]:
 
 
 def _where(project: str, wanted: RunFilter) -> Where:
+    condition, text = _HOLDS_TEXT, wanted.text and wanted.text.strip()
+    if text and not {"%", "_"}.intersection(text):
+        condition, text = _LIKE_TEXT, f"%{text}%"
     return (
         Where(project)
         .add("candidate IS NULL")
         .add("operation_id = ?", wanted.operation_id)
         .add("conversation_id = ?", wanted.conversation_id)
-        .add(_HOLDS_TEXT, *[wanted.text and wanted.text.strip()] * 3, costly=True)
+        .add(condition, *[text] * len(_SEARCHED), costly=True)
         .add("started_at >= ?", wanted.since)
         .add("started_at < ?", wanted.until)
         .add("has_error = ?", wanted.has_error)
