@@ -39,7 +39,7 @@ class Response(Struct, frozen=True):
 
 
 class Client:
-    """On aiohttp: at 200 requests a second, httpx alone takes nearly half of a core."""
+    """On aiohttp, because httpx's cost for each request slows a worker at a concurrency of 200."""
 
     def __init__(self, url: str, api_key: str = "") -> None:
         self._url = url

@@ -6,10 +6,8 @@ from antumbra.execution.attempt import Attempt, Failed, Inconclusive
 from antumbra.execution.client import Client, Response
 from antumbra.execution.endpoint import GatewayEndpoint
 from antumbra.execution.usage import count, reported_cost
+from antumbra.gateway.gateway import MISS_PREFIX
 from antumbra.values import Json
-
-# How the gateway's error for a miss begins.
-_MISS = b"no recorded result for "
 
 
 class UrlRunner:
@@ -44,7 +42,7 @@ class UrlRunner:
 def _answer(response: Response, attempt: Attempt) -> Answer:
     body: Json = response.json() if response.ok else None
     if not isinstance(body, dict) or "output" not in body or (body["output"] is None and body.get("error")):
-        if attempt.gateway.misses and _MISS in response.body:
+        if attempt.gateway.misses and MISS_PREFIX.encode() in response.body:
             raise Inconclusive(f"the candidate stopped at a miss: {response}")
         wanted = ' in place of {"output": ...}' if response.ok else ""
         raise Failed(f"the candidate answered{wanted} with {response}")

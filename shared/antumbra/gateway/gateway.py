@@ -18,6 +18,9 @@ from antumbra.values import Json, as_text, canonical, parse_if_json, shorten
 # Takes a `module:function` from `[tools] live` and the arguments; raises `ToolError` if the tool fails.
 LiveRunner = Callable[[str, Json], Awaitable[Json]]
 
+# How the error for a miss begins, so that one which a candidate passes on can be recognised.
+MISS_PREFIX = "no recorded result for "
+
 _DEFAULT_STUB = {"status": "ok"}
 
 
@@ -125,7 +128,7 @@ class Gateway:
             detail = f"the nearest recorded call is {_show(nearest)}"
         else:
             detail = "production called no tool in this turn"
-        return ToolAnswer(None, f"no recorded result for {asked}; {detail}", "miss")
+        return ToolAnswer(None, f"{MISS_PREFIX}{asked}; {detail}", "miss")
 
     def _nearest(self, name: str, arguments: Json) -> Call | None:
         wanted = meaning(name, arguments, self._tools)

@@ -93,14 +93,18 @@ class Bus:
 
     async def publish_once(self, stream: str, message: Message, name: str) -> bool:
         """Publish unless a message of this name was, within the hour. The sink catches later repeats."""
-        keys = [stream, f"antumbra:once:{name}"]
+        keys = [stream, once_key(name)]
         return bool(await self.script(_PUBLISH_ONCE, keys, [_ONCE_SECONDS, *self._fields(message)]))
 
     async def was_published(self, name: str) -> bool:
-        return bool(await self.redis.exists(f"antumbra:once:{name}"))
+        return bool(await self.redis.exists(once_key(name)))
 
     def _fields(self, message: Message) -> tuple[bytes, str]:
         return encode(message), self.tracing.traceparent(message)
+
+
+def once_key(name: str) -> str:
+    return f"antumbra:once:{name}"
 
 
 def is_outage(error: BaseException) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Literal
+from typing import Literal, get_args
 
 from antumbra.streams.bus import Bus
 from antumbra.values import digest
@@ -30,10 +30,14 @@ def staging_key(kind: Kind, project: str, trace_id: str) -> str:
     return f"antumbra:staged:{kind}:{digest(project, trace_id)}"
 
 
+def staging_keys(project: str, trace_id: str) -> list[str]:
+    """Everywhere that a run of this id may wait."""
+    return [staging_key(kind, project, trace_id) for kind in get_args(Kind)]
+
+
 async def hurry(bus: Bus, project: str, trace_ids: Iterable[str]) -> int:
     """Declare that nothing more will come for these. Returns how many are still unsealed."""
-    kinds: tuple[Kind, ...] = ("events", "spans")
-    keys = (staging_key(kind, project, trace_id) for trace_id in trace_ids for kind in kinds)
+    keys = (key for trace_id in trace_ids for key in staging_keys(project, trace_id))
     waiting = 0
     while chunk := list(islice(keys, 1000)):
         waiting += await bus.script(_HURRY, [DEADLINES, *chunk])

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 from antumbra.events.schema import MAX_EVENTS
 from antumbra.streams.bus import Bus
-from antumbra.streams.deadlines import DEADLINES, Kind, staging_key
+from antumbra.streams.deadlines import DEADLINES, staging_keys
 from antumbra.values import digest
 
 _KEEP_SECONDS = 7 * 86_400
-_KINDS: tuple[Kind, ...] = ("events", "spans")
 
 # Ingest takes whatever comes for an operation that is marked whole as a repeat, and drops it.
 _MARK = """
@@ -30,15 +29,11 @@ async def is_deleted(bus: Bus, project: str, trace_id: str) -> bool:
 
 
 async def is_staged(bus: Bus, project: str, trace_id: str) -> bool:
-    return bool(await bus.redis.exists(*(staging_key(kind, project, trace_id) for kind in _KINDS)))
+    return bool(await bus.redis.exists(*staging_keys(project, trace_id)))
 
 
 async def mark_deleted(bus: Bus, project: str, trace_ids: Iterable[str]) -> None:
     """Also drops the parts that wait to be sealed."""
     for trace_id in trace_ids:
-        keys = [
-            DEADLINES,
-            deleted_key(project, trace_id),
-            *(staging_key(k, project, trace_id) for k in _KINDS),
-        ]
+        keys = [DEADLINES, deleted_key(project, trace_id), *staging_keys(project, trace_id)]
         await bus.script(_MARK, keys, [_KEEP_SECONDS, f"{MAX_EVENTS}:1"])

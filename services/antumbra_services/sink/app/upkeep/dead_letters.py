@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from antumbra.errors import InvalidInput, NotFound
 from antumbra.streams import names
+from antumbra.streams.bus import once_key
 from antumbra.streams.dead_letters import ONLY_FOR, DeadLetter, Entry
 from antumbra.streams.memory import memory_of
 from antumbra.streams.messages import decode
@@ -102,7 +103,7 @@ async def requeue(sink: Sink, selection: Selection) -> Handled:
         await memory_of(sink.bus).admit(0)
         handled.done += await sink.bus.script(
             _REQUEUE,
-            [names.DEAD_LETTERS, letter.stream, f"antumbra:once:{decode(DeadLetter, entry.event).name}"],
+            [names.DEAD_LETTERS, letter.stream, once_key(decode(DeadLetter, entry.event).name)],
             [letter.id, *(part for field in fields.items() for part in field)],
         )
     return handled
